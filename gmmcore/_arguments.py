@@ -1,0 +1,80 @@
+"""Checks of parameters. Each returns the value in the form that the code works with."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gmmcore._types import Array, Seed
+from gmmcore.exceptions import InvalidParameterError
+
+
+def refuse(name: str, value: object, wanted: str) -> NoReturn:
+    raise InvalidParameterError(f"The {name!r} parameter must be {wanted}. Got {value!r} instead.")
+
+
+def integer(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        refuse(name, value, f"an integer of at least {least}")
+    return int(value)
+
+
+def number(
+    name: str, value: Any, least: float, most: float = math.inf, *, above: bool = False
+) -> float:
+    """A finite number from `least` (which `above` excludes) to `most`."""
+    valid = isinstance(value, Real) and least <= float(value) <= most and math.isfinite(value)
+    if not valid or (above and value == least):
+        lower = f"above {least}" if above else f"of at least {least}"
+        refuse(name, value, f"a number {lower}" + (f" and at most {most}" * (most < math.inf)))
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        refuse(name, value, "True or False")
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        refuse(name, value, "one of " + ", ".join(map(repr, options)))
+    return value
+
+
+def function(name: str, value: Any) -> Any:
+    if value is not None and not callable(value):
+        refuse(name, value, "a function or None")
+    return value
+
+
+def array(name: str, value: Any, shape: tuple[int, ...] | None = None) -> Array:
+    """A finite float64 copy."""
+    try:
+        result = np.array(value, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        refuse(name, value, "an array of numbers")
+    if shape is not None and result.shape != shape:
+        raise InvalidParameterError(
+            f"The parameter {name!r} should have the shape of {shape}, but got {result.shape}."
+        )
+    if not np.isfinite(result).all():
+        raise InvalidParameterError(f"The parameter {name!r} contains NaN or infinity.")
+    return result
+
+
+def random_state(seed: Seed) -> np.random.RandomState:
+    """As in scikit-learn, None draws from NumPy's global state. A Generator shares its stream."""
+    if seed is None:
+        return np.random.RandomState(np.random.get_bit_generator())
+    if isinstance(seed, np.random.RandomState):
+        return seed
+    if isinstance(seed, np.random.Generator):
+        return np.random.RandomState(seed.bit_generator)
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
+        refuse("random_state", seed, "None, an integer in [0, 2**32), a RandomState or a Generator")
+    return np.random.RandomState(seed)

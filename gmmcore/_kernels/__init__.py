@@ -1,0 +1,51 @@
+"""The compiled kernels, built for this CPU. `GMMCORE_TARGET` overrides the choice."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gmmcore._types import Precision
+
+try:
+    from gmmcore._kernels.cpu import supported_targets
+except ModuleNotFoundError as error:
+    raise ImportError(
+        f"gmmcore's kernels are not built in {os.path.dirname(__file__)}. If that is a source "
+        "checkout, it shadows any installed copy: run Python from another folder, or build it "
+        "with `pip install -e .`."
+    ) from error
+
+if TYPE_CHECKING:
+    from gmmcore._kernels.centroids import Module as Centroids
+    from gmmcore._kernels.cholesky import Module as Cholesky
+    from gmmcore._kernels.extent import Module as Extent
+    from gmmcore._kernels.mixture import Module as Mixture
+
+TARGETS = supported_targets()
+TARGET = os.environ.get("GMMCORE_TARGET") or TARGETS[-1]
+if TARGET not in TARGETS:
+    raise ImportError(f"GMMCORE_TARGET is {TARGET!r}, but this CPU runs only {TARGETS}.")
+
+
+@cache
+def _load(kernel: str, target: str, precision: str) -> Any:
+    return import_module(f"{__name__}.{kernel}_{target}_{precision}")
+
+
+def load_mixture(precision: Precision) -> Mixture:
+    return _load("mixture", TARGET, precision)
+
+
+def load_centroids(precision: Precision) -> Centroids:
+    return _load("centroids", TARGET, precision)
+
+
+def load_extent(precision: Precision) -> Extent:
+    return _load("extent", TARGET, precision)
+
+
+def load_cholesky() -> Cholesky:
+    return _load("cholesky", TARGET, "float64")

@@ -1,0 +1,109 @@
+"""Running numbered tasks on threads, with results that do not depend on how many there are."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar
+
+from gmmcore import _arguments
+from gmmcore._machine import default_threads
+
+T = TypeVar("T")
+
+
+class Threads:
+    """A pool that lives for one public call, so that none is left to hang after a fork.
+
+    The calling thread works too; helpers start when they are first needed.
+    """
+
+    def __init__(self, n_threads: int | None = 1) -> None:
+        if n_threads is not None and n_threads != -1:
+            _arguments.integer("n_threads", n_threads, 1)
+        self._requested = n_threads
+        self._helpers: list[threading.Thread] = []
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    @cached_property
+    def count(self) -> int:
+        return default_threads() if self._requested in (None, -1) else self._requested or 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for _helper in self._helpers:
+            self._jobs.put(None)
+        for helper in self._helpers:
+            helper.join()
+
+    def total(self, task: Callable[[int], T], n_tasks: int) -> T:
+        """task(0) + task(1) + ..., added in that order. Tasks may all return None instead."""
+        if n_tasks == 1:
+            return task(0)
+        job = _Job(task, n_tasks)
+        wanted = min(self.count, n_tasks) - 1
+        try:
+            while len(self._helpers) < wanted:
+                helper = threading.Thread(target=self._serve, name="gmmcore", daemon=True)
+                helper.start()
+                self._helpers.append(helper)
+            for _ in range(wanted):
+                self._jobs.put(job.work)
+            job.work()
+            return job.result()
+        finally:
+            job.n_tasks = 0  # after Ctrl-C, helpers take nothing more
+
+    def _serve(self) -> None:
+        while work := self._jobs.get():
+            work()
+
+
+class _Job:
+    """Hands out tasks in order and adds each result as soon as its turn has come."""
+
+    def __init__(self, task: Callable[[int], Any], n_tasks: int) -> None:
+        self.task, self.n_tasks = task, n_tasks
+        self.tickets = itertools.count()
+        self.waiting: dict[int, tuple[Any, BaseException | None]] = {}
+        self.added = 0
+        self.sum: Any = None
+        self.lock = threading.Lock()
+        self.outcome: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def work(self) -> None:
+        while (index := next(self.tickets)) < self.n_tasks:
+            try:
+                self.waiting[index] = self.task(index), None
+            except Exception as error:  # raised in its turn, so the first bad row is the one named
+                self.waiting[index] = None, error
+            with self.lock:
+                self._add_ready()
+
+    def _add_ready(self) -> None:
+        while self.added in self.waiting:
+            part, error = self.waiting.pop(self.added)
+            if error is not None:
+                self.n_tasks = 0
+                self.outcome.put(error)
+                return
+            if self.sum is None:
+                self.sum = part
+            else:
+                self.sum += part
+            self.added += 1
+            if self.added == self.n_tasks:
+                self.outcome.put(None)
+
+    def result(self) -> Any:
+        if error := self.outcome.get():
+            raise error
+        return self.sum
+
+
+SERIAL = Threads(1)

@@ -1,0 +1,1 @@
+"""Clustering algorithms other than mixtures."""

@@ -1,0 +1,106 @@
+"""`Source`, the two things that every kind of data can do, and `Rows`, the kind held in an array."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from gmmcore._threads import Threads
+from gmmcore._types import Array, Precision
+
+T = TypeVar("T")
+
+LARGEST = 1e140  # leaves room to square values, add the squares up and invert the sums
+
+# Blocks are cut by the data's shape alone. Work is counted in multiply-adds.
+TILE_ROWS = 480
+LEAST_WORK, MOST_WORK = 4e6, 1e9  # worth handing to a thread; soon over after Ctrl-C
+MOST_VALUES = 2**19  # bounds the copy that converting a block makes
+ENOUGH_BLOCKS = 64
+
+
+class Source(ABC):
+    """Rows with optional weights, wherever they are kept."""
+
+    n_features: int
+    names: Array | None
+
+    @abstractmethod
+    def total(self, task: Callable[[Rows, Threads], T], threads: Threads) -> T:
+        """Run `task` on each chunk and add the results, in order, with `+`."""
+
+    @abstractmethod
+    def per_row(self, task: Callable[[Rows, Threads], Array], threads: Threads) -> Any:
+        """Run `task` on each chunk and join the results, which have a line for each row."""
+
+    def column(self, index: int) -> str:
+        """A column as messages name it."""
+        return f"column {index}" if self.names is None else f"column {self.names[index]!r}"
+
+
+class Rows(Source):
+    """A 2-D numeric array of any dtype and layout. It is never modified or copied whole."""
+
+    def __init__(
+        self, X: Array, weights: Array | None = None, names: Array | None = None, start: int = 0
+    ) -> None:
+        self.X, self.weights, self.names = X, weights, names
+        self.start = start  # where these rows begin in the whole source
+        self.n_features = X.shape[1]
+        self.dtype: Precision = "float32" if X.dtype.char == "f" else "float64"
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def total(self, task: Callable[[Rows, Threads], T], threads: Threads) -> T:
+        return task(self, threads)
+
+    def per_row(self, task: Callable[[Rows, Threads], Array], threads: Threads) -> Array:
+        return task(self, threads)
+
+    @property
+    def weight(self) -> float:
+        return len(self) if self.weights is None else float(self.weights.sum(dtype=np.float64))
+
+    def take(self, which: slice | Array) -> Rows:
+        """Some of the rows, as the kernels read them: native floats and float64 weights."""
+        X = self.X[which]
+        if X.dtype != self.dtype or not X.flags.aligned:
+            X = X.astype(self.dtype)
+        weights = self.weights
+        if weights is not None:
+            weights = np.ascontiguousarray(weights[which], dtype=np.float64)
+        return Rows(X, weights, self.names, self.start + getattr(which, "start", 0))
+
+    def blocks(self, task: Callable[[Rows, slice], T], row_work: float, threads: Threads) -> T:
+        """Add up `task(block, its place)` over blocks. A row costs `row_work` multiply-adds."""
+        n = len(self.X)
+        size = n
+        if n > TILE_ROWS:
+            size = int(max(LEAST_WORK / row_work, n / ENOUGH_BLOCKS, 2 * TILE_ROWS))
+            size = int(min(size, MOST_WORK / row_work, MOST_VALUES / self.n_features))
+            size = -(-n // max(1, n // max(size, TILE_ROWS)))  # even blocks
+            size += -size % TILE_ROWS
+
+        def run(index: int) -> T:
+            place = slice(index * size, (index + 1) * size)
+            return task(self.take(place), place)
+
+        return threads.total(run, -(-n // size))
+
+    def refuse_values(self) -> NoReturn:
+        """Name the first value that is not finite or, failing that, the largest."""
+        bad = ~np.isfinite(self.X)
+        row, index = np.unravel_index((bad if bad.any() else abs(self.X)).argmax(), self.X.shape)
+        value, where = self.X[row, index], f"row {self.start + row}, {self.column(int(index))}"
+        if np.isnan(value):
+            raise ValueError(f"X contains NaN at {where}. Drop or fill in the missing values.")
+        if np.isinf(value):
+            raise ValueError(f"X contains infinity at {where}. Drop or replace such values.")
+        raise ValueError(
+            f"X contains {value:.3g} at {where}, which is too large: squared distances overflow. "
+            "Rescale the column, or drop the value if it marks a gap."
+        )

@@ -1,0 +1,63 @@
+"""The first pass of a fit, which checks every value and measures the data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmmcore._kernels import load_extent
+from gmmcore._threads import Threads
+from gmmcore._types import Array
+from gmmcore.data.rows import LARGEST, Rows, Source
+from gmmcore.data.validation import require_weight
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The count, total weight and column ranges of the rows whose weight is positive."""
+
+    n: int
+    weight: float
+    low: Array
+    high: Array
+
+    def __add__(self, other: Survey) -> Survey:
+        return Survey(
+            self.n + other.n,
+            self.weight + other.weight,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+        )
+
+    def require_rows(self, name: str, k: int) -> None:
+        if self.n < k:
+            raise ValueError(
+                f"Expected n_samples >= {name} but got {name} = {k}, n_samples = {self.n} (rows "
+                f"of weight zero do not count). Lower {name}."
+            )
+
+
+def _survey_block(block: Rows, _: slice) -> Survey:
+    low, high = np.empty((2, block.n_features))
+    finite = load_extent(block.dtype).extent(block.X, block.weights, low, high)
+    if not finite or low.min() < -LARGEST or high.max() > LARGEST:
+        block.refuse_values()
+    n = len(block) if block.weights is None else int(np.count_nonzero(block.weights))
+    return Survey(n, block.weight, low, high)
+
+
+def _survey_rows(rows: Rows, threads: Threads) -> Survey:
+    return rows.blocks(_survey_block, 8 * rows.n_features, threads)
+
+
+def survey(source: Source, threads: Threads) -> Survey:
+    result = source.total(_survey_rows, threads)
+    require_weight(result.weight)
+    width = result.high - result.low
+    for index in np.flatnonzero((width > 0) & (width < 1 / LARGEST)):
+        raise ValueError(
+            f"The values in {source.column(index)} of X span only {width[index]:.3g}, which is "
+            "too small: their squares underflow. Rescale the column."
+        )
+    return result

@@ -1,0 +1,180 @@
+"""From whatever users pass as X and `sample_weight` to a `Source`, or to a clear error."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gmmcore._types import Array, Data
+from gmmcore.data.rows import Rows, Source
+
+NUMERIC = "biuf"
+ENCODE = "Drop it, or encode it as numbers."
+
+
+def as_source(X: Data, sample_weight: Data = None) -> Source:
+    if isinstance(X, Source):
+        return X
+    rows = as_rows(X, sample_weight)
+    for size, what in zip(rows.X.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"X is empty: it has 0 {what}(s) (shape={rows.X.shape}) while a minimum of 1 is "
+                "required."
+            )
+    return rows
+
+
+def as_rows(X: Data, sample_weight: Data = None, start: int = 0) -> Rows:
+    """Check types and shapes. The kernels check the values as they read them."""
+    names = None
+    if type(X) is not np.ndarray:
+        names = column_names(X)
+        X = _frame_values(X) if hasattr(X, "columns") else _array_values(X)
+    if X.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array with a row for each sample, got a {X.ndim}D one. Reshape your "
+            "data: X.reshape(-1, 1) for a single feature, X.reshape(1, -1) for a single sample."
+        )
+    if X.dtype.kind not in NUMERIC:
+        X = _numbers(X)
+    weights = None if sample_weight is None else as_weights(sample_weight, len(X))
+    return Rows(X, weights, names, start)
+
+
+def column_names(X: Data) -> Array | None:
+    """A frame's column names, if they are all strings."""
+    names = list(getattr(X, "column_names", getattr(X, "columns", ())))
+    if names and all(isinstance(name, str) for name in names):
+        return np.array(names, dtype=object)
+    return None
+
+
+def _array_values(X: Data) -> Array:
+    if hasattr(X, "toarray") or hasattr(X, "todense"):
+        raise TypeError("Sparse data is not supported. Convert it with X.toarray().")
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        place = np.unravel_index(np.ma.getmaskarray(X).argmax(), X.shape)
+        raise ValueError(
+            f"X has a masked value at row {place[0]}, column {place[-1]}. Drop such rows with "
+            "numpy.ma.compress_rows(X), or turn them into NaN with X.filled(numpy.nan)."
+        )
+    try:
+        return np.asarray(X)
+    except ValueError as error:
+        raise ValueError("X is not a table: its rows differ in length.") from error
+
+
+def _frame_values(frame: Data) -> Array:
+    """A pandas, Polars or Arrow table as an array, which is a view where it can be."""
+    pandas = hasattr(frame, "iloc")
+    if pandas and len(kinds := set(frame.dtypes)) == 1:
+        kind = kinds.pop()
+        if isinstance(kind, np.dtype) and kind.kind in NUMERIC:
+            return frame.to_numpy()
+    names = getattr(frame, "column_names", frame.columns)
+    series = [column for _, column in frame.items()] if pandas else [frame[n] for n in names]
+    columns = [_column_values(column, name) for column, name in zip(series, names, strict=True)]
+    if not columns:
+        return np.empty((len(frame), 0))
+    single = all(column.dtype == np.float32 for column in columns)
+    return np.array(columns, dtype=np.float32 if single else np.float64).T
+
+
+def _column_values(column: Data, name: object) -> Array:
+    values = np.asarray(column)
+    if values.ndim != 1:
+        raise ValueError(f"Column {name!r} of X holds lists, not numbers. {ENCODE}")
+    if values.dtype == object and hasattr(column, "iloc"):
+        values = column.to_numpy(dtype=object, na_value=np.nan)
+    return values if values.dtype.kind in NUMERIC else _column_numbers(values, name)
+
+
+def _numbers(X: Array) -> Array:
+    if X.size == 0:
+        return np.empty(X.shape)
+    if X.dtype.kind in "US":  # one word among numbers makes every column text: name the word's
+        for index, column in enumerate(X.T):
+            try:
+                column.astype(np.float64)
+            except ValueError:
+                _column_numbers(column, index)
+    return np.array([_column_numbers(column, index) for index, column in enumerate(X.T)]).T
+
+
+def _column_numbers(values: Array, name: object) -> Array:
+    """Convert a column of Python objects; refuse text, dates and complex numbers."""
+    kinds = set(map(type, values)) if values.dtype == object else {values.dtype.type}
+
+    def holds(*types: Any) -> bool:
+        return any(issubclass(kind, types) for kind in kinds)
+
+    if holds(complex, np.complexfloating):
+        raise ValueError(
+            f"Complex data not supported (column {name!r} of X). Pass the real and imaginary "
+            "parts as separate columns."
+        )
+    if holds(str, bytes):
+        raise ValueError(f"Column {name!r} of X holds text, not numbers. {ENCODE}")
+    if holds(np.datetime64, np.timedelta64) or any(
+        hasattr(kind, "strftime") or hasattr(kind, "total_seconds") for kind in kinds
+    ):
+        raise ValueError(f"Column {name!r} of X holds dates or times, not numbers. {ENCODE}")
+    try:
+        return values.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"Column {name!r} of X is not numeric: {error}. {ENCODE}") from error
+
+
+def as_weights(sample_weight: Data, n: int) -> Array:
+    weights = np.asarray(sample_weight)
+    if np.ma.is_masked(sample_weight):
+        raise ValueError("sample_weight has masked values. Fill them in: 0 leaves a row out.")
+    if weights.dtype.kind not in NUMERIC:
+        try:
+            weights = _column_values(sample_weight, "sample_weight")
+        except (TypeError, ValueError) as error:
+            raise ValueError("sample_weight must hold real numbers.") from error
+    if weights.ndim == 0:
+        weights = np.broadcast_to(weights, n)
+    if weights.shape != (n,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, expected ({n},): one weight for each row."
+        )
+    if n and not 0 <= weights.min() <= weights.max() < np.inf:
+        row = int(np.argmin((weights >= 0) & (weights < np.inf)))
+        raise ValueError(
+            f"sample_weight is {weights[row]} at row {row}. Weights must be finite and not "
+            "negative; 0 leaves a row out."
+        )
+    return weights
+
+
+def require_weight(total: float) -> float:
+    if total == 0:
+        raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
+    return total
+
+
+def check_columns(source: Source, owner: str, n_features: int, names: Array | None) -> None:
+    """Refuse data whose columns are not those that `owner` was fitted on."""
+    if names is not None and source.names is not None and list(names) != list(source.names):
+        message = "The feature names should match those that were passed during fit.\n"
+        unseen, missing = set(source.names) - set(names), set(names) - set(source.names)
+        for title, group in (
+            ("unseen at fit time", unseen),
+            ("seen at fit time, yet now missing", missing),
+        ):
+            if group:
+                message += f"Feature names {title}:\n"
+                message += "".join(f"- {name}\n" for name in sorted(group)[:20])
+        if not unseen and not missing:
+            message += "Feature names must be in the same order as they were in fit.\n"
+            message += f"Got {list(source.names)}; select X[{list(names)}]."
+        raise ValueError(message)
+    if source.n_features != n_features:
+        raise ValueError(
+            f"X has {source.n_features} features, but {owner} is expecting {n_features} features "
+            "as input."
+        )

@@ -1,0 +1,239 @@
+"""The four covariance families. Shapes are scikit-learn's."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from enum import IntEnum
+from typing import ClassVar
+
+import numpy as np
+
+from gmmcore._kernels import load_cholesky
+from gmmcore._threads import SERIAL, Threads
+from gmmcore._types import Array
+
+
+class Form(IntEnum):
+    """The kernel's layouts, as in src/mixture.pyx."""
+
+    FULL = 0
+    SHARED = 1
+    DIAGONAL = 2
+    ISOTROPIC = 3
+
+
+class NotPositiveDefinite(ValueError):
+    """A covariance or precision has no Cholesky factor."""
+
+    def __init__(self, component: int) -> None:
+        super().__init__(component)
+        self.component = component
+
+
+class Family(ABC):
+    """How covariances are shaped, estimated and factorised.
+
+    A factor U is upper triangular (or diagonal), with U U' the precision matrix.
+    """
+
+    name: ClassVar[str]
+    form: ClassVar[Form]
+
+    @abstractmethod
+    def shape(self, k: int, d: int) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def n_parameters(self, k: int, d: int) -> int: ...
+
+    @abstractmethod
+    def work(self, k: int, d: int) -> float:
+        """Roughly, the multiply-adds in one row's log-densities."""
+
+    @abstractmethod
+    def rows_needed(self, d: int) -> int:
+        """The fewest rows that can fix a component's covariance."""
+
+    @abstractmethod
+    def estimate(self, scatter: Array, weights: Array) -> Array:
+        """Maximum-likelihood covariances."""
+
+    @abstractmethod
+    def variances(self, covariances: Array) -> Array:
+        """The diagonals, as a view that broadcasts to (k, d)."""
+
+    @abstractmethod
+    def factors(self, covariances: Array, threads: Threads = SERIAL) -> Array: ...
+
+    @abstractmethod
+    def precisions(self, factors: Array) -> Array: ...
+
+    @abstractmethod
+    def precision_diagonals(self, factors: Array) -> Array:
+        """The precisions' diagonals, in the shape of `variances`."""
+
+    @abstractmethod
+    def matrices(self, covariances: Array, k: int, d: int) -> Array:
+        """The covariances as (k, d, d)."""
+
+    @abstractmethod
+    def colour(self, noise: Array, covariances: Array, component: int) -> Array:
+        """Standard normal rows, given a component's covariance."""
+
+    def select(self, covariances: Array, components: Array) -> Array:
+        return covariances[components]
+
+    def inverse(self, covariances: Array) -> Array:
+        return self.precisions(self.factors(covariances))
+
+    def lines(self, factors: Array) -> Array:
+        """The factors as the kernel takes them."""
+        return factors.reshape(len(factors), -1)
+
+    def per_column(self, variances: Array) -> Array:
+        """One variance for each column, as this family can add it to its diagonals."""
+        return variances
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+
+class Full(Family):
+    name = "full"
+    form = Form.FULL
+
+    def shape(self, k: int, d: int) -> tuple[int, ...]:
+        return k, d, d
+
+    def n_parameters(self, k: int, d: int) -> int:
+        return k * d * (d + 1) // 2
+
+    def work(self, k: int, d: int) -> float:
+        return k * (d * (d + 5) / 2 + 16) + 8 * d
+
+    def rows_needed(self, d: int) -> int:
+        return d + 1
+
+    def estimate(self, scatter: Array, weights: Array) -> Array:
+        return scatter / weights[:, None, None]
+
+    def variances(self, covariances: Array) -> Array:
+        d = covariances.shape[-1]
+        return covariances.reshape(-1, d * d)[:, :: d + 1]
+
+    def factors(self, covariances: Array, threads: Threads = SERIAL) -> Array:
+        d = covariances.shape[-1]
+        stack = covariances.reshape(-1, d, d)
+        factors = np.empty(stack.shape)
+        size = 1 + 2**20 // d**3
+
+        def factorise(index: int) -> int:
+            part = slice(index * size, (index + 1) * size)
+            return load_cholesky().precision_factors(stack[part], factors[part])
+
+        if threads.total(factorise, -(-len(stack) // size)):
+            raise NotPositiveDefinite(int(np.isnan(factors[:, 0, 0]).argmax()))
+        return factors.reshape(covariances.shape)
+
+    def precisions(self, factors: Array) -> Array:
+        d = factors.shape[-1]
+        precisions = np.empty(factors.shape)
+        load_cholesky().precisions(factors.reshape(-1, d, d), precisions.reshape(-1, d, d))
+        return precisions
+
+    def precision_diagonals(self, factors: Array) -> Array:
+        return np.einsum("...ij,...ij->...i", factors, factors).reshape(-1, factors.shape[-1])
+
+    def matrices(self, covariances: Array, k: int, d: int) -> Array:
+        return np.broadcast_to(covariances, (k, d, d))
+
+    def colour(self, noise: Array, covariances: Array, component: int) -> Array:
+        return noise @ np.linalg.cholesky(covariances[component]).T
+
+
+class Tied(Full):
+    name = "tied"
+    form = Form.SHARED
+
+    def shape(self, k: int, d: int) -> tuple[int, ...]:
+        return d, d
+
+    def n_parameters(self, k: int, d: int) -> int:
+        return super().n_parameters(1, d)
+
+    def work(self, k: int, d: int) -> float:
+        return super().work(1, d) + k * (2 * d + 16)
+
+    def rows_needed(self, d: int) -> int:
+        return 1
+
+    def estimate(self, scatter: Array, weights: Array) -> Array:
+        return scatter[0] / weights.sum()
+
+    def colour(self, noise: Array, covariances: Array, component: int) -> Array:
+        return super().colour(noise, covariances[None], 0)
+
+    def select(self, covariances: Array, components: Array) -> Array:
+        return covariances
+
+    def lines(self, factors: Array) -> Array:
+        return factors.reshape(1, -1)
+
+
+class Diagonal(Family):
+    name = "diag"
+    form = Form.DIAGONAL
+
+    def shape(self, k: int, d: int) -> tuple[int, ...]:
+        return k, d
+
+    def n_parameters(self, k: int, d: int) -> int:
+        return k * d
+
+    def work(self, k: int, d: int) -> float:
+        return k * (2 * d + 16) + 8 * d
+
+    def rows_needed(self, d: int) -> int:
+        return 2
+
+    def estimate(self, scatter: Array, weights: Array) -> Array:
+        return scatter / weights[:, None]
+
+    def variances(self, covariances: Array) -> Array:
+        return covariances.reshape(len(covariances), -1)
+
+    def factors(self, covariances: Array, threads: Threads = SERIAL) -> Array:
+        if not covariances.min() > 0:
+            raise NotPositiveDefinite(int((self.variances(covariances) > 0).all(1).argmin()))
+        return 1 / np.sqrt(covariances)
+
+    def precisions(self, factors: Array) -> Array:
+        return np.square(factors)
+
+    def precision_diagonals(self, factors: Array) -> Array:
+        return self.variances(np.square(factors))
+
+    def matrices(self, covariances: Array, k: int, d: int) -> Array:
+        return self.variances(covariances)[:, :, None] * np.eye(d)
+
+    def colour(self, noise: Array, covariances: Array, component: int) -> Array:
+        return noise * np.sqrt(covariances[component])
+
+
+class Spherical(Diagonal):
+    name = "spherical"
+    form = Form.ISOTROPIC
+
+    def shape(self, k: int, d: int) -> tuple[int, ...]:
+        return (k,)
+
+    def n_parameters(self, k: int, d: int) -> int:
+        return k
+
+    def estimate(self, scatter: Array, weights: Array) -> Array:
+        return scatter.sum(axis=1) / (weights * scatter.shape[1])
+
+    def per_column(self, variances: Array) -> Array:
+        return variances.mean(keepdims=True)
+
+
+FAMILIES: dict[str, Family] = {f.name: f for f in (Full(), Tied(), Diagonal(), Spherical())}

@@ -1,0 +1,85 @@
+"""Build each kernel once for each CPU target and precision, from its one source in src/."""
+
+import os
+import sys
+import sysconfig
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+KERNELS = {
+    "mixture": ("float32", "float64"),
+    "centroids": ("float32", "float64"),
+    "extent": ("float32", "float64"),
+    "cholesky": ("float64",),
+}
+C_TYPES = {"float32": "float", "float64": "double"}
+
+if sys.platform == "win32":
+    FLAGS = ["/O2", "/std:c++17"]
+    TARGETS = {"baseline": [], "avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
+else:
+    # Never fast-math: it removes NaN checks and breaks the rounding trick in exp.
+    FLAGS = [
+        *("-O3", "-g0", "-std=c++17", "-fvisibility=hidden", "-fno-strict-aliasing", "-fno-wrapv"),
+        *("-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast"),
+    ]
+    AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
+    AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
+    TARGETS = {"baseline": [], "avx2": AVX2, "avx512": [*AVX512, "-mprefer-vector-width=512"]}
+if not sysconfig.get_platform().endswith(("x86_64", "amd64")):
+    TARGETS = {"baseline": []}
+
+MACROS = [("Py_LIMITED_API", "0x030B0000")]
+SOURCES = sorted(str(path) for path in Path("src").iterdir())
+
+
+def extension(kernel, name, flags=(), macros=()):
+    """One build of src/<kernel>.pyx, through a stub because cythonize needs a file a module."""
+    stub = Path("build", "stubs", f"{name}.pyx")
+    if not stub.exists():
+        stub.parent.mkdir(parents=True, exist_ok=True)
+        stub.write_text(f'include "../../src/{kernel}.pyx"\n')
+    return Extension(
+        f"gmmcore._kernels.{name}",
+        [str(stub)],
+        language="c++",
+        include_dirs=["src"],
+        depends=SOURCES,
+        define_macros=[*MACROS, *macros],
+        extra_compile_args=[*FLAGS, *flags],
+        py_limited_api=True,
+    )
+
+
+# Cython writes its memoryview code here once, not into every module.
+runtime = Extension(
+    "gmmcore._kernels.runtime",
+    ["build/stubs/runtime.c"],
+    define_macros=MACROS,
+    extra_compile_args=[] if sys.platform == "win32" else ["-O2", "-g0"],
+    py_limited_api=True,
+)
+extensions = [runtime, extension("cpu", "cpu")] + [
+    extension(kernel, f"{kernel}_{target}_{dtype}", flags, [("GMMCORE_REAL", C_TYPES[dtype])])
+    for kernel, dtypes in KERNELS.items()
+    for target, flags in TARGETS.items()
+    for dtype in dtypes
+]
+setup(
+    ext_modules=cythonize(
+        extensions,
+        include_path=["src"],
+        shared_utility_qualified_name=runtime.name,
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "initializedcheck": False,
+            "cdivision": True,
+            "auto_pickle": False,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}, "bdist_wheel": {"py_limited_api": "cp311"}},
+)

@@ -1,0 +1,207 @@
+// Vector primitives. `Lanes` holds WIDTH values of type `real`; the build chooses both.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#if defined(__GNUC__) && !defined(GMMCORE_PLAIN_LOOPS)
+#define GMMCORE_VECTOR_TYPES
+#define PRIMITIVE static inline __attribute__((always_inline))
+// The kernels' `cdef inline` functions rely on constant arguments to unroll their loops.
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+#else
+#define PRIMITIVE static inline
+#endif
+
+#if defined(__AVX512F__)
+constexpr int VECTOR_BYTES = 64, REGISTERS = 32;
+#elif defined(__AVX2__)
+constexpr int VECTOR_BYTES = 32, REGISTERS = 16;
+#elif defined(__aarch64__)
+constexpr int VECTOR_BYTES = 16, REGISTERS = 32;
+#else
+constexpr int VECTOR_BYTES = 16, REGISTERS = 16;
+#endif
+
+using real = GMMCORE_REAL;
+constexpr bool SINGLE = sizeof(real) == 4;
+constexpr int WIDTH = VECTOR_BYTES / sizeof(real);
+constexpr int MANTISSA = SINGLE ? 23 : 52;
+using word = std::conditional_t<SINGLE, uint32_t, uint64_t>;
+
+#ifdef GMMCORE_VECTOR_TYPES
+typedef real Reals __attribute__((vector_size(VECTOR_BYTES)));
+typedef word Words __attribute__((vector_size(VECTOR_BYTES)));
+#else
+#define LANEWISE(op)                                                                  \
+    friend Vector operator op(Vector a, Vector b) {                                   \
+        for (int i = 0; i < WIDTH; i++) a[i] = a[i] op b[i];                          \
+        return a;                                                                     \
+    }                                                                                 \
+    friend Vector operator op(Vector a, T b) {                                        \
+        for (int i = 0; i < WIDTH; i++) a[i] = a[i] op b;                             \
+        return a;                                                                     \
+    }                                                                                 \
+    friend Vector operator op(T a, Vector b) {                                        \
+        for (int i = 0; i < WIDTH; i++) b[i] = a op b[i];                             \
+        return b;                                                                     \
+    }
+template <class T> struct Vector {
+    T lane[WIDTH];
+    T &operator[](int i) { return lane[i]; }
+    LANEWISE(+) LANEWISE(-) LANEWISE(*) LANEWISE(/) LANEWISE(<<) LANEWISE(>>)
+};
+using Reals = Vector<real>;
+using Words = Vector<word>;
+#endif
+
+struct Lanes {
+    Reals v;
+    Lanes() {}  // scratch memory starts uninitialised
+    Lanes(Reals lanes) : v(lanes) {}
+    Lanes(real x) : v(x - Reals{}) {}
+};
+#define ARITHMETIC(op)                                                                \
+    PRIMITIVE Lanes operator op(Lanes a, Lanes b) { return a.v op b.v; }              \
+    PRIMITIVE void operator op##=(Lanes &a, Lanes b) { a.v = a.v op b.v; }
+ARITHMETIC(+) ARITHMETIC(-) ARITHMETIC(*) ARITHMETIC(/)
+
+template <class To, class From> PRIMITIVE To same_bits(From from) {
+    To to;
+    std::memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+PRIMITIVE Lanes load(const real *from) {
+    Reals v;
+    std::memcpy(&v, from, sizeof v);
+    return v;
+}
+
+PRIMITIVE void store(real *to, Lanes x) { std::memcpy(to, &x.v, sizeof x.v); }
+
+PRIMITIVE void prefetch([[maybe_unused]] const char *address) {
+#ifdef GMMCORE_VECTOR_TYPES
+    __builtin_prefetch(address, 0, 2);
+#endif
+}
+
+// to[i] += x[i], in float64.
+PRIMITIVE void add_to(double *to, Lanes x) {
+#ifdef GMMCORE_VECTOR_TYPES
+    typedef double Doubles __attribute__((vector_size(8 * WIDTH), aligned(8), may_alias));
+    *(Doubles *)to += __builtin_convertvector(x.v, Doubles);
+#else
+    for (int i = 0; i < WIDTH; i++) to[i] += x.v[i];
+#endif
+}
+
+// a < b ? yes : no, lane by lane.
+PRIMITIVE Lanes if_less(Lanes a, Lanes b, Lanes yes, Lanes no) {
+#ifdef GMMCORE_VECTOR_TYPES
+    return a.v < b.v ? yes.v : no.v;
+#else
+    for (int i = 0; i < WIDTH; i++)
+        if (a.v[i] < b.v[i]) no.v[i] = yes.v[i];
+    return no;
+#endif
+}
+
+// Both return `a` where `b` is NaN.
+PRIMITIVE Lanes maximum(Lanes a, Lanes b) { return if_less(a, b, b, a); }
+PRIMITIVE Lanes minimum(Lanes a, Lanes b) { return if_less(b, a, b, a); }
+
+// Bit i is set where a[i] < b[i].
+PRIMITIVE unsigned less_bits(Lanes a, Lanes b) {
+#if defined(GMMCORE_VECTOR_TYPES) && defined(__AVX512F__)
+    return SINGLE ? _mm512_cmp_ps_mask((__m512)a.v, (__m512)b.v, _CMP_LT_OQ)
+                  : _mm512_cmp_pd_mask((__m512d)a.v, (__m512d)b.v, _CMP_LT_OQ);
+#elif defined(GMMCORE_VECTOR_TYPES) && defined(__AVX2__)
+    return SINGLE ? _mm256_movemask_ps((__m256)(a.v < b.v)) : _mm256_movemask_pd((__m256d)(a.v < b.v));
+#elif defined(GMMCORE_VECTOR_TYPES) && defined(__x86_64__)
+    return SINGLE ? _mm_movemask_ps((__m128)(a.v < b.v)) : _mm_movemask_pd((__m128d)(a.v < b.v));
+#else
+    unsigned bits = 0;
+    for (int i = 0; i < WIDTH; i++) bits |= unsigned(a.v[i] < b.v[i]) << i;
+    return bits;
+#endif
+}
+
+// The position of the lowest set bit; there must be one.
+PRIMITIVE int lowest_bit(uint64_t bits) {
+#ifdef GMMCORE_VECTOR_TYPES
+    return __builtin_ctzll(bits);
+#else
+    int i = 0;
+    while (!(bits >> i & 1)) i++;
+    return i;
+#endif
+}
+
+// Lane i of the result is lane `index[i]` of a and b laid end to end.
+template <int... index> PRIMITIVE Lanes shuffle(Lanes a, Lanes b) {
+#if defined(GMMCORE_VECTOR_TYPES) && defined(__clang__)
+    return Reals(__builtin_shufflevector(a.v, b.v, index...));
+#elif defined(GMMCORE_VECTOR_TYPES)
+    return __builtin_shuffle(a.v, b.v, Words{index...});
+#else
+    return Reals{{(index < WIDTH ? a : b).v[index % WIDTH]...}};
+#endif
+}
+using EachLane = std::make_integer_sequence<int, WIDTH>;
+
+template <int span, int... i> PRIMITIVE real fold(Lanes x, std::integer_sequence<int, i...> each) {
+    if constexpr (span == 0) return x.v[0];
+    else return fold<span / 2>(x + shuffle<(i ^ span)...>(x, x), each);
+}
+
+// The sum of the lanes.
+PRIMITIVE real total(Lanes x) { return fold<WIDTH / 2>(x, EachLane{}); }
+
+template <int span, int... i> PRIMITIVE void swap_corners(Lanes *x, std::integer_sequence<int, i...> each) {
+    if constexpr (span > 0) {
+        Lanes swapped[] = {(i & span ? shuffle<(i & span ? WIDTH + i : i + span)...>(x[i & ~span], x[i])
+                                     : shuffle<(i & span ? WIDTH + i - span : i)...>(x[i], x[i | span]))...};
+        ((x[i] = swapped[i]), ...);
+        swap_corners<span / 2>(x, each);
+    }
+}
+
+// Transposes WIDTH vectors in place.
+PRIMITIVE void transpose_square(Lanes *x) { swap_corners<WIDTH / 2>(x, EachLane{}); }
+
+// ln 2 in two parts; the first has so few bits that its whole multiples are exact.
+constexpr real LN2_HIGH = 355.0 / 512, LN2_LOW = real(-2.1219444005469058277e-4);
+// Adding this rounds to a whole number, which then sits in the lowest bits.
+constexpr real ROUNDER = real(1.5) * (word(1) << MANTISSA);
+
+template <int n, int last> PRIMITIVE Lanes exp_series(Lanes r, double coefficient) {
+    if constexpr (n == last) return real(coefficient);
+    else return exp_series<n + 1, last>(r, coefficient / (n + 1)) * r + real(coefficient);
+}
+
+// exp(x) where x > cutoff, else 0. Needs x <= 0 and a cutoff above underflow.
+PRIMITIVE Lanes exp_above(Lanes x, Lanes cutoff) {
+    Lanes bounded = maximum(cutoff, x);  // keeps subnormals, which are slow, out of dropped lanes
+    Lanes rounded = bounded * real(1.4426950408889634074) + ROUNDER, n = rounded - ROUNDER;
+    Lanes series = exp_series<0, (SINGLE ? 7 : 12)>(bounded - n * LN2_HIGH - n * LN2_LOW, 1.0);
+    Words scaled = same_bits<Words>(series.v) + (same_bits<Words>(rounded.v) << word(MANTISSA));
+    return if_less(cutoff, x, same_bits<Reals>(scaled), real(0));
+}
+
+// log(x) for finite x >= 1: with x = 2^n m and s = (m - 1) / (m + 1), it is n ln 2 + 2 atanh(s).
+PRIMITIVE Lanes logarithm(Lanes x) {
+    Words bits = same_bits<Words>(x.v);
+    Words power = (bits - same_bits<word>(real(0.70710678118654752440))) >> word(MANTISSA);
+    Lanes m = same_bits<Reals>(bits - (power << word(MANTISSA)));
+    Lanes n = Lanes(same_bits<Reals>(power + same_bits<word>(ROUNDER))) - ROUNDER;
+    Lanes s = (m - real(1)) / (m + real(1)), series = real(0);
+    for (int odd = SINGLE ? 9 : 19; odd > 0; odd -= 2) series = series * (s * s) + real(2.0 / odd);
+    return n * LN2_HIGH + (n * LN2_LOW + s * series);
+}

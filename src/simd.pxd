@@ -1,0 +1,25 @@
+from libc.stdint cimport uint64_t
+
+cdef extern from "simd.h" nogil:
+    # Cython only needs to know that both are arithmetic types; C++ sees the true ones.
+    ctypedef double real
+    ctypedef double Lanes
+
+    enum:
+        WIDTH
+        REGISTERS
+        SINGLE
+
+    Lanes load(const real* source)
+    void store(real* target, Lanes x)
+    void prefetch(const char* address)
+    void add_to(double* target, Lanes x)
+    Lanes if_less(Lanes a, Lanes b, Lanes yes, Lanes no)
+    Lanes maximum(Lanes a, Lanes b)
+    Lanes minimum(Lanes a, Lanes b)
+    unsigned less_bits(Lanes a, Lanes b)
+    int lowest_bit(uint64_t bits)
+    real total(Lanes x)
+    void transpose_square(Lanes* x)
+    Lanes exp_above(Lanes x, Lanes cutoff)
+    Lanes logarithm(Lanes x)

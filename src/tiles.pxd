@@ -1,0 +1,175 @@
+"""Tiles: a few hundred rows, transposed so that vector lanes run across rows.
+
+Column j of a tile is `columns[j * VECTORS : (j + 1) * VECTORS]`. Loops take STRIP vectors at a
+time, which gives the processor independent sums to work on.
+"""
+from cython cimport floating
+
+from simd cimport WIDTH, Lanes, load, prefetch, real, store, transpose_square
+
+cdef extern from *:
+    """
+    constexpr int STRIP = 3, GROUP = REGISTERS / 8;
+    constexpr int TILE_ROWS = 1920 / sizeof(real), VECTORS = TILE_ROWS / WIDTH;
+    """
+    enum:
+        STRIP
+        GROUP
+        TILE_ROWS
+        VECTORS
+
+
+cdef struct Matrix:
+    # A borrowed float32 or float64 array; steps count elements.
+    const void* data
+    bint single
+    Py_ssize_t n, d, row_step, column_step
+
+
+cdef struct Ahead:
+    # The next tile's memory, which is fetched a few bytes at a time during this one's arithmetic.
+    const char* memory
+    Py_ssize_t fetched, size, step
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t n, Py_ssize_t multiple) noexcept nogil:
+    return (n + multiple - 1) // multiple * multiple
+
+
+cdef inline Py_ssize_t vectors_for(Py_ssize_t rows) noexcept nogil:
+    return round_up(rows, STRIP * WIDTH) // WIDTH
+
+
+cdef inline Matrix describe(const floating[:, :] X) noexcept:
+    cdef Py_ssize_t size = sizeof(floating)
+    return Matrix(
+        &X[0, 0], size == 4, X.shape[0], X.shape[1], X.strides[0] // size, X.strides[1] // size
+    )
+
+
+cdef inline Matrix borrow(X) except *:
+    if X.itemsize == 4:
+        return describe[float](X)
+    return describe[double](X)
+
+
+cdef inline int expect(bint shapes_agree) except -1:
+    if not shapes_agree:
+        raise ValueError("The shapes of the data and of the model's arrays do not agree.")
+    return 0
+
+
+cdef inline const double* address(const double[::1] weights, Py_ssize_t n) except? NULL:
+    """Borrow n row weights; None gives NULL."""
+    if weights is None:
+        return NULL
+    expect(weights.shape[0] == n)
+    return &weights[0]
+
+
+cdef inline void transpose(
+    const real* source, Py_ssize_t source_step, real* target, Py_ssize_t target_step,
+    Py_ssize_t rows, Py_ssize_t columns,
+) noexcept nogil:
+    """target[j, i] = source[i, j]. Squares at the edges overlap their neighbours."""
+    cdef Lanes square[WIDTH]
+    cdef Py_ssize_t i, j, top, left, lane
+    if rows < WIDTH or columns < WIDTH:
+        for j in range(columns):
+            for i in range(rows):
+                target[j * target_step + i] = source[i * source_step + j]
+        return
+    for i in range((rows + WIDTH - 1) // WIDTH):
+        top = min(i * WIDTH, rows - WIDTH)
+        for j in range((columns + WIDTH - 1) // WIDTH):
+            left = min(j * WIDTH, columns - WIDTH)
+            for lane in range(WIDTH):
+                square[lane] = load(source + (top + lane) * source_step + left)
+            transpose_square(square)
+            for lane in range(WIDTH):
+                store(target + (left + lane) * target_step + top, square[lane])
+
+
+cdef inline void convert(
+    const floating* source, const Matrix* X, Py_ssize_t rows, real* target
+) noexcept nogil:
+    cdef Py_ssize_t i, j, row_step = X.row_step, column_step = X.column_step
+    if sizeof(floating) == sizeof(real) and column_step == 1:
+        transpose(<const real*>source, row_step, target, TILE_ROWS, rows, X.d)
+        return
+    for j in range(X.d):
+        for i in range(rows):
+            target[j * TILE_ROWS + i] = <real>source[i * row_step + j * column_step]
+
+
+cdef inline Py_ssize_t load_columns(
+    const Matrix* X, Py_ssize_t start, Lanes* columns
+) noexcept nogil:
+    """Fill a tile from row `start` on and return its rows. Copies of its first row pad it."""
+    cdef Py_ssize_t i, j, rows = min(<Py_ssize_t>TILE_ROWS, X.n - start)
+    cdef real* target = <real*>columns
+    if X.single:
+        convert(<const float*>X.data + start * X.row_step, X, rows, target)
+    else:
+        convert(<const double*>X.data + start * X.row_step, X, rows, target)
+    if rows < TILE_ROWS:
+        for j in range(X.d):
+            for i in range(rows, vectors_for(rows) * WIDTH):
+                target[j * TILE_ROWS + i] = target[j * TILE_ROWS]
+    return rows
+
+
+cdef inline Ahead plan_ahead(const Matrix* X, Py_ssize_t start, Py_ssize_t calls) noexcept nogil:
+    """Spread the tile after `start` over so many calls, if its rows lie one after another."""
+    cdef Py_ssize_t row_size = X.d * (4 if X.single else 8), first = start + TILE_ROWS
+    cdef Py_ssize_t size = min(<Py_ssize_t>TILE_ROWS, X.n - first) * row_size
+    if size <= 0 or X.column_step != 1 or X.row_step != X.d:
+        return Ahead(NULL, 0, 0, 0)
+    return Ahead(<const char*>X.data + first * row_size, 0, size, size // calls + 1)
+
+
+cdef inline void look_ahead(Ahead* ahead) noexcept nogil:
+    cdef Py_ssize_t place = ahead.fetched, end = min(ahead.size, place + ahead.step)
+    while place < end:
+        prefetch(ahead.memory + place)
+        place += 64
+    ahead.fetched = place
+
+
+cdef inline void load_weights(
+    const double* weights, Py_ssize_t start, Py_ssize_t rows, Lanes* column
+) noexcept nogil:
+    """A tile's row weights: ones if `weights` is NULL, and zeros in the padding."""
+    cdef real* target = <real*>column
+    cdef Py_ssize_t i
+    for i in range(rows):
+        target[i] = <real>weights[start + i] if weights else 1
+    for i in range(rows, vectors_for(rows) * WIDTH):
+        target[i] = 0
+
+
+cdef inline void clear(Lanes* x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        x[i] = 0.0
+
+
+cdef inline void squared_distances(
+    const Lanes* strip, Py_ssize_t d, const real* centres, const real* scales, int count,
+    Lanes* sums,
+) noexcept nogil:
+    """sums[c, v] = sum over j of (scales[c, j] (x[j] - centres[c, j]))^2; NULL scales are ones.
+
+    With a constant `count` of centres, GROUP at most, the sums stay in registers.
+    """
+    cdef Lanes difference
+    cdef Py_ssize_t j
+    cdef int c, v
+    clear(sums, count * STRIP)
+    for j in range(d):
+        for c in range(count):
+            for v in range(STRIP):
+                difference = strip[j * VECTORS + v] - centres[c * d + j]
+                if scales:
+                    difference *= scales[c * d + j]
+                sums[c * STRIP + v] += difference * difference
