@@ -13,6 +13,7 @@ KERNELS = {
     "centroids": ("float32", "float64"),
     "extent": ("float32", "float64"),
     "cholesky": ("float64",),
+    "acceleration": ("float64",),
 }
 C_TYPES = {"float32": "float", "float64": "double"}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -27,6 +28,7 @@ class Source(ABC):
 
     n_features: int
     names: Array | None
+    in_memory = False  # whether a value for each row may be kept
 
     @abstractmethod
     def total(self, task: Callable[[Rows, Threads], T], threads: Threads) -> T:
@@ -50,6 +52,7 @@ class Rows(Source):
         self.X, self.weights, self.names = X, weights, names
         self.start = start  # where these rows begin in the whole source
         self.n_features = X.shape[1]
+        self.in_memory = not isinstance(X, np.memmap)
         self.dtype: Precision = "float32" if X.dtype.char == "f" else "float64"
 
     def __len__(self) -> int:
@@ -65,6 +68,13 @@ class Rows(Source):
     def weight(self) -> float:
         return len(self) if self.weights is None else float(self.weights.sum(dtype=np.float64))
 
+    @cached_property
+    def precision(self) -> Precision:
+        """The narrowest lanes that can hold these rows and their weights."""
+        if self.dtype == "float32" and self.weights is not None:
+            return "float32" if 1e-12 < float(self.weights.max()) < 1e12 else "float64"
+        return self.dtype
+
     def take(self, which: slice | Array) -> Rows:
         """Some of the rows, as the kernels read them: native floats and float64 weights."""
         X = self.X[which]
@@ -78,12 +88,12 @@ class Rows(Source):
     def blocks(self, task: Callable[[Rows, slice], T], row_work: float, threads: Threads) -> T:
         """Add up `task(block, its place)` over blocks. A row costs `row_work` multiply-adds."""
         n = len(self.X)
-        size = n
-        if n > TILE_ROWS:
-            size = int(max(LEAST_WORK / row_work, n / ENOUGH_BLOCKS, 2 * TILE_ROWS))
-            size = int(min(size, MOST_WORK / row_work, MOST_VALUES / self.n_features))
-            size = -(-n // max(1, n // max(size, TILE_ROWS)))  # even blocks
-            size += -size % TILE_ROWS
+        if n <= TILE_ROWS:
+            return task(self.take(slice(0, n)), slice(0, n))
+        size = int(max(LEAST_WORK / row_work, n / ENOUGH_BLOCKS, 2 * TILE_ROWS))
+        size = int(min(size, MOST_WORK / row_work, MOST_VALUES / self.n_features))
+        size = -(-n // max(1, n // max(size, TILE_ROWS)))  # even blocks
+        size += -size % TILE_ROWS
 
         def run(index: int) -> T:
             place = slice(index * size, (index + 1) * size)

@@ -18,6 +18,7 @@ class Survey:
     """The count, total weight and column ranges of the rows whose weight is positive."""
 
     n: int
+    length: int  # of the data, rows of weight zero included
     weight: float
     low: Array
     high: Array
@@ -25,6 +26,7 @@ class Survey:
     def __add__(self, other: Survey) -> Survey:
         return Survey(
             self.n + other.n,
+            self.length + other.length,
             self.weight + other.weight,
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
@@ -44,7 +46,7 @@ def _survey_block(block: Rows, _: slice) -> Survey:
     if not finite or low.min() < -LARGEST or high.max() > LARGEST:
         block.refuse_values()
     n = len(block) if block.weights is None else int(np.count_nonzero(block.weights))
-    return Survey(n, block.weight, low, high)
+    return Survey(n, len(block), block.weight, low, high)
 
 
 def _survey_rows(rows: Rows, threads: Threads) -> Survey:

@@ -29,7 +29,7 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
 def as_rows(X: Data, sample_weight: Data = None, start: int = 0) -> Rows:
     """Check types and shapes. The kernels check the values as they read them."""
     names = None
-    if type(X) is not np.ndarray:
+    if type(X) not in (np.ndarray, np.memmap):
         names = column_names(X)
         X = _frame_values(X) if hasattr(X, "columns") else _array_values(X)
     if X.ndim != 2:

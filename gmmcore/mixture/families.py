@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from enum import IntEnum
 from typing import ClassVar
 
@@ -38,6 +40,7 @@ class Family(ABC):
 
     name: ClassVar[str]
     form: ClassVar[Form]
+    correlated: ClassVar[bool]  # whether covariances are matrices
 
     @abstractmethod
     def shape(self, k: int, d: int) -> tuple[int, ...]: ...
@@ -65,7 +68,10 @@ class Family(ABC):
     def factors(self, covariances: Array, threads: Threads = SERIAL) -> Array: ...
 
     @abstractmethod
-    def precisions(self, factors: Array) -> Array: ...
+    def precisions(self, factors: Array, threads: Threads = SERIAL) -> Array: ...
+
+    @abstractmethod
+    def covariances(self, factors: Array, threads: Threads = SERIAL) -> Array: ...
 
     @abstractmethod
     def precision_diagonals(self, factors: Array) -> Array:
@@ -89,17 +95,31 @@ class Family(ABC):
         """The factors as the kernel takes them."""
         return factors.reshape(len(factors), -1)
 
-    def per_column(self, variances: Array) -> Array:
-        """One variance for each column, as this family can add it to its diagonals."""
+    def per_column(self, variances: Array, constant: Array) -> Array:
+        """The columns' variances as this family sees them. Constant columns have no say."""
         return variances
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
 
 
+def _each_matrix(write: Callable[[Array, Array], None], matrices: Array, threads: Threads) -> Array:
+    d = matrices.shape[-1]
+    stack = np.ascontiguousarray(matrices).reshape(-1, d, d)
+    out = np.empty(stack.shape)
+    size = 1 + 2**20 // d**3
+
+    def write_some(index: int) -> None:
+        write(stack[index * size : (index + 1) * size], out[index * size : (index + 1) * size])
+
+    threads.total(write_some, -(-len(stack) // size))
+    return out.reshape(matrices.shape)
+
+
 class Full(Family):
     name = "full"
     form = Form.FULL
+    correlated = True
 
     def shape(self, k: int, d: int) -> tuple[int, ...]:
         return k, d, d
@@ -121,24 +141,17 @@ class Full(Family):
         return covariances.reshape(-1, d * d)[:, :: d + 1]
 
     def factors(self, covariances: Array, threads: Threads = SERIAL) -> Array:
-        d = covariances.shape[-1]
-        stack = covariances.reshape(-1, d, d)
-        factors = np.empty(stack.shape)
-        size = 1 + 2**20 // d**3
+        factors = _each_matrix(load_cholesky().factors, covariances, threads)
+        corners = factors.reshape(-1, factors.shape[-1] ** 2)[:, 0].tolist()
+        if math.isnan(sum(corners)):
+            raise NotPositiveDefinite(int(np.isnan(corners).argmax()))
+        return factors
 
-        def factorise(index: int) -> int:
-            part = slice(index * size, (index + 1) * size)
-            return load_cholesky().precision_factors(stack[part], factors[part])
+    def precisions(self, factors: Array, threads: Threads = SERIAL) -> Array:
+        return _each_matrix(load_cholesky().precisions, factors, threads)
 
-        if threads.total(factorise, -(-len(stack) // size)):
-            raise NotPositiveDefinite(int(np.isnan(factors[:, 0, 0]).argmax()))
-        return factors.reshape(covariances.shape)
-
-    def precisions(self, factors: Array) -> Array:
-        d = factors.shape[-1]
-        precisions = np.empty(factors.shape)
-        load_cholesky().precisions(factors.reshape(-1, d, d), precisions.reshape(-1, d, d))
-        return precisions
+    def covariances(self, factors: Array, threads: Threads = SERIAL) -> Array:
+        return _each_matrix(load_cholesky().covariances, factors, threads)
 
     def precision_diagonals(self, factors: Array) -> Array:
         return np.einsum("...ij,...ij->...i", factors, factors).reshape(-1, factors.shape[-1])
@@ -182,6 +195,7 @@ class Tied(Full):
 class Diagonal(Family):
     name = "diag"
     form = Form.DIAGONAL
+    correlated = False
 
     def shape(self, k: int, d: int) -> tuple[int, ...]:
         return k, d
@@ -206,8 +220,11 @@ class Diagonal(Family):
             raise NotPositiveDefinite(int((self.variances(covariances) > 0).all(1).argmin()))
         return 1 / np.sqrt(covariances)
 
-    def precisions(self, factors: Array) -> Array:
+    def precisions(self, factors: Array, threads: Threads = SERIAL) -> Array:
         return np.square(factors)
+
+    def covariances(self, factors: Array, threads: Threads = SERIAL) -> Array:
+        return 1 / np.square(factors)
 
     def precision_diagonals(self, factors: Array) -> Array:
         return self.variances(np.square(factors))
@@ -232,8 +249,8 @@ class Spherical(Diagonal):
     def estimate(self, scatter: Array, weights: Array) -> Array:
         return scatter.sum(axis=1) / (weights * scatter.shape[1])
 
-    def per_column(self, variances: Array) -> Array:
-        return variances.mean(keepdims=True)
+    def per_column(self, variances: Array, constant: Array) -> Array:
+        return variances if constant.all() else np.full(len(variances), variances[~constant].mean())
 
 
 FAMILIES: dict[str, Family] = {f.name: f for f in (Full(), Tied(), Diagonal(), Spherical())}

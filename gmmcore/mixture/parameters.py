@@ -25,6 +25,11 @@ class Arithmetic(NamedTuple):
     form: Form
 
 
+def safest_arithmetic(family: Family) -> Arithmetic:
+    """float64, with every row measured from each component's own mean."""
+    return Arithmetic("float64", Form.FULL if family.form == Form.SHARED else family.form)
+
+
 class Parameters(NamedTuple):
     """A mixture, in the shapes of scikit-learn's fitted attributes. Treat it as immutable."""
 
@@ -63,14 +68,10 @@ class Parameters(NamedTuple):
             precisions_cholesky=self.family.select(self.precisions_cholesky, components),
         )
 
-    def safest_arithmetic(self) -> Arithmetic:
-        """float64, with every row measured from each component's own mean."""
-        return Arithmetic("float64", Form.FULL if self.family.form == Form.SHARED else self.family.form)
-
     def fastest_arithmetic(self, rows: Rows) -> Arithmetic:
         """float32 for float32 rows, and whitening once for "tied", where they lose no accuracy."""
         form = self.family.form
-        single = rows.dtype == "float32" and len(rows) > FEW_ROWS
+        single = len(rows) > FEW_ROWS and rows.precision == "float32"
         if not single and form != Form.SHARED:
             return Arithmetic("float64", form)
         precisions = self.family.precision_diagonals(self.precisions_cholesky)
@@ -85,7 +86,7 @@ class Parameters(NamedTuple):
                 return Arithmetic("float32", form)
         if spread < CANCELLATION_LIMIT["float64"]:
             return Arithmetic("float64", form)
-        return self.safest_arithmetic()
+        return safest_arithmetic(self.family)
 
     def densities(self, arithmetic: Arithmetic) -> Densities:
         factors = self.family.lines(self.precisions_cholesky)

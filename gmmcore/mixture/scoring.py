@@ -10,7 +10,7 @@ import numpy as np
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Precision
 from gmmcore.data import Rows
-from gmmcore.mixture.parameters import Parameters
+from gmmcore.mixture.parameters import Parameters, safest_arithmetic
 
 if TYPE_CHECKING:
     from gmmcore._kernels.mixture import Densities
@@ -40,7 +40,7 @@ def _fill(
 
     def fill_block(block: Rows, place: slice) -> None:
         if not attempt(write, arithmetic.precision, block.X, out[place]):
-            safely = method(parameters.densities(parameters.safest_arithmetic()))
+            safely = method(parameters.densities(safest_arithmetic(parameters.family)))
             if not attempt(safely, "float64", block.X, out[place]):
                 block.refuse_values()
 
@@ -68,7 +68,7 @@ def totals(rows: Rows, threads: Threads, parameters: Parameters, entropy: bool =
     def total_block(block: Rows, _: slice) -> Array:
         sums = fastest.totals(block.X, block.weights, entropy)
         if sums is None:
-            safest = parameters.densities(parameters.safest_arithmetic())
+            safest = parameters.densities(safest_arithmetic(parameters.family))
             sums = safest.totals(block.X, block.weights, entropy) or block.refuse_values()
         return np.array([block.weight, *sums])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,8 +12,8 @@ from gmmcore._kernels import load_mixture
 from gmmcore._threads import Threads
 from gmmcore._types import Array
 from gmmcore.data import Rows
-from gmmcore.mixture.families import Family, Form
-from gmmcore.mixture.parameters import CANCELLATION_LIMIT, Arithmetic, Parameters
+from gmmcore.mixture.families import FAMILIES, Family
+from gmmcore.mixture.parameters import CANCELLATION_LIMIT, Arithmetic, Parameters, safest_arithmetic
 
 if TYPE_CHECKING:
     from gmmcore._kernels.mixture import Moments
@@ -59,10 +59,12 @@ class _NotFinite(Exception):
     """Some row in `args[0]` has no finite log-density."""
 
 
-def statistics(rows: Rows, threads: Threads, parameters: Parameters, ridge: Array) -> Statistics:
+def statistics(
+    rows: Rows, threads: Threads, parameters: Parameters, ridge: Array, safely: bool = False
+) -> Statistics:
     """One fused pass: responsibilities under `parameters`, and the moments that they weight.
 
-    Variances below `ridge` need not be accurate.
+    Variances below `ridge` need not be accurate. `safely` rules out the faster arithmetic.
     """
 
     def sum_about(centres: Array, arithmetic: Arithmetic) -> Moments:
@@ -76,8 +78,9 @@ def statistics(rows: Rows, threads: Threads, parameters: Parameters, ridge: Arra
 
         return rows.blocks(sum_block, 2 * parameters.family.work(*centres.shape), threads)
 
-    plan = [parameters.fastest_arithmetic(rows), *[parameters.safest_arithmetic()] * 3]
-    return _accurately(sum_about, plan, parameters.family, parameters.means, ridge)
+    family = parameters.family
+    first = safest_arithmetic(family) if safely else parameters.fastest_arithmetic(rows)
+    return _accurately(sum_about, first, family, parameters.means, ridge)
 
 
 def given_statistics(
@@ -93,33 +96,39 @@ def given_statistics(
 
         return rows.blocks(sum_block, family.work(*centres.shape), threads)
 
-    safest = Form.FULL if family.form == Form.SHARED else family.form
-    plan = [Arithmetic("float64", family.form), *[Arithmetic("float64", safest)] * 3]
+    first = Arithmetic("float64", family.form)
     centres = np.broadcast_to(rows.X[0].astype(np.float64), (k, rows.n_features))
-    return _accurately(sum_about, plan, family, centres, np.zeros(rows.n_features))
+    return _accurately(sum_about, first, family, centres, np.zeros(rows.n_features))
+
+
+def column_moments(rows: Rows, threads: Threads) -> tuple[Array, Array]:
+    """Each column's mean and variance."""
+    labels = np.broadcast_to(0.0, len(rows))
+    whole = given_statistics(rows, threads, FAMILIES["diag"], 1, labels.__getitem__)
+    return whole.means[0], whole.scatter[0] / whole.weights[0]
 
 
 def _accurately(
     sum_about: Callable[[Array, Arithmetic], Moments],
-    plan: list[Arithmetic],
+    arithmetic: Arithmetic,
     family: Family,
     centres: Array,
     ridge: Array,
 ) -> Statistics:
     """Sum about `centres`. If the means lie many deviations away, sum again about them."""
-    for arithmetic in plan:
+    for attempts_left in (3, 2, 1, 0):
         try:
             moments = sum_about(centres, arithmetic)
         except _NotFinite as failure:
             if arithmetic.precision == "float64":
                 failure.args[0].refuse_values()
-            continue
-        weights, means, scatter, cancellation = moments.about_means(ridge)
-        if cancellation < CANCELLATION_LIMIT[arithmetic.precision]:
-            break
-        if np.isfinite(means).all():
-            centres = means
-    result = Statistics(weights, means, scatter, moments.log_likelihood)
+        else:
+            weights, means, scatter, cancellation = moments.about_means(ridge)
+            if cancellation < CANCELLATION_LIMIT[arithmetic.precision] or not attempts_left:
+                break
+            if np.isfinite(means).all():
+                centres = means
+        arithmetic = safest_arithmetic(family)
     if arithmetic.form != family.form:
-        return replace(result, scatter=scatter.sum(axis=0, keepdims=True))
-    return result
+        scatter = scatter.sum(axis=0, keepdims=True)
+    return Statistics(weights, means, scatter, moments.log_likelihood)

@@ -1,0 +1,58 @@
+"""A small weighted sample that stands for all the rows."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from gmmcore._threads import Threads
+from gmmcore.data.rows import Rows, Source
+from gmmcore.data.survey import Survey
+
+
+def draw_sample(source: Source, survey: Survey, size: int, seed: int, threads: Threads) -> Rows:
+    """All rows if there are `size` or fewer; else about `size`, drawn evenly along the data.
+
+    The sample's weights add up to the data's. It holds each distinct row once, in an order that
+    depends on the values alone, so weights act like repeats and row order does not matter.
+    """
+    stride = survey.weight / size if survey.n > size else 0.0
+    parts = source.total(partial(_draw_rows, stride=stride, seed=seed), threads)
+    return distinct(join(parts), survey)
+
+
+def _draw_rows(rows: Rows, threads: Threads, stride: float, seed: int) -> list[Rows]:
+    def draw_block(block: Rows, _: slice) -> list[Rows]:
+        weights = np.ones(len(block)) if block.weights is None else block.weights
+        if not stride:
+            return [Rows(block.X[weights > 0], weights[weights > 0])]
+        # One random point in each stretch of `stride` along the cumulative weight.
+        stretches = int(block.weight / stride) + 1
+        offsets = np.random.default_rng([seed, block.start]).random(stretches)
+        points = (np.arange(stretches) + offsets) * stride
+        if block.weights is None:
+            chosen = points[points < len(block)].astype(np.intp)
+        else:
+            cumulative = np.cumsum(weights)
+            chosen = cumulative.searchsorted(points[points < cumulative[-1]], side="right")
+        return [Rows(block.X[chosen], np.full(len(chosen), stride))]
+
+    return rows.blocks(draw_block, 8, threads)
+
+
+def join(parts: list[Rows]) -> Rows:
+    """Weighted rows, end to end."""
+    weights = [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
+    return Rows(np.concatenate([part.X for part in parts]), np.concatenate(weights))
+
+
+def distinct(rows: Rows, survey: Survey) -> Rows:
+    """Merge equal rows, which are neighbours along any line that is in general position."""
+    assert rows.weights is not None
+    width = np.where(survey.high > survey.low, survey.high - survey.low, 1.0)
+    direction = np.sin(np.arange(1.0, rows.n_features + 1)) / width
+    order = ((rows.X - survey.low) * direction).sum(axis=1).argsort(kind="stable")
+    X = rows.X[order]
+    firsts = np.flatnonzero(np.append(True, (X[1:] != X[:-1]).any(axis=1)))
+    return Rows(X[firsts], np.add.reduceat(rows.weights[order], firsts))

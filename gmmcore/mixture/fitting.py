@@ -1,0 +1,89 @@
+"""A whole fit: choose starts, run each to convergence, keep the best."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gmmcore._machine import require_memory
+from gmmcore.mixture.acceleration import accelerated_steps, memory
+from gmmcore.mixture.em import Observer, Problem, Run, Step, converge, plain_steps
+from gmmcore.mixture.families import Family
+from gmmcore.mixture.moves import MOST_MEMBERSHIPS, Moves, twins
+from gmmcore.mixture.parameters import Parameters
+from gmmcore.mixture.pilot import Pilot
+from gmmcore.mixture.search import Search
+from gmmcore.mixture.starts import Given, classic_start, from_labels, from_means
+
+ALGORITHMS = ("accelerated", "em")
+
+
+class Schedule(NamedTuple):
+    algorithm: str
+    tol: float
+    max_iter: int
+
+
+def check_memory(family: Family, k: int, d: int, n_threads: int) -> None:
+    size = family.n_parameters(k, d) + k * d
+    copies = 16 + 2 * memory(size) + 4 * n_threads  # parameters, steps and each thread's sums
+    require_memory(
+        8 * size * copies + 8000 * (k + 4 * d) * n_threads,
+        f"Fitting {k:,} component(s) with {family.name!r} covariances to {d:,} columns",
+        "Use covariance_type='diag', fewer components or fewer columns.",
+    )
+
+
+def choose_start(method: str, given: Given, problem: Problem, pilot: Pilot) -> Parameters:
+    if given.weights is not None and given.means is not None and given.covariances is not None:
+        return Parameters.of(problem.family, given.weights, given.means, given.covariances)
+    if given.labels is not None:
+        start = from_labels(problem, pilot.k, given.labels)
+    elif given.means is not None:
+        start = from_means(problem, given.means, pilot.scales)
+    elif method == "auto":
+        start = Search(problem, pilot).run()
+    else:
+        start = classic_start(method, problem, pilot)
+    return given.overrule(start)
+
+
+def finish(
+    start: Parameters,
+    schedule: Schedule,
+    problem: Problem,
+    pilot: Pilot,
+    observe: Observer | None = None,
+    before: float = -math.inf,
+) -> Run:
+    """Run EM on all the data."""
+    if schedule.algorithm == "em":
+        steps = plain_steps(problem, start, before)
+    else:
+        steps = _past_saddles(start, schedule.tol, problem, pilot)
+    return converge(start, steps, schedule.tol, schedule.max_iter, observe)
+
+
+def _past_saddles(start: Parameters, tol: float, problem: Problem, pilot: Pilot) -> Iterator[Step]:
+    """Accelerated steps that go on, when they settle, if splitting twins afresh gains."""
+    while True:
+        for step in accelerated_steps(problem, start):
+            if step.gain < tol and (escape := _escape(step, tol, problem, pilot)):
+                yield step._replace(gain=escape.log_likelihood - step.log_likelihood)
+                start = escape.parameters
+                break
+            yield step
+
+
+def _escape(step: Step, tol: float, problem: Problem, pilot: Pilot) -> Run | None:
+    pairs = twins(step.parameters)[:3]
+    if not pairs or len(pilot.sample) * pilot.k > 4 * MOST_MEMBERSHIPS:
+        return None
+    moves = Moves(problem, pilot.sample, pilot.scales, step.parameters)
+    for pair in pairs:
+        if start := moves.resplit(*pair):
+            run = converge(start, accelerated_steps(problem, start), tol, 50)
+            if run.log_likelihood > step.log_likelihood + 10 * tol:
+                return run
+    return None
