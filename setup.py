@@ -32,7 +32,16 @@ else:
 if not sysconfig.get_platform().endswith(("x86_64", "amd64")):
     TARGETS = {"baseline": []}
 
+# GMMCORE_BUILD=checked adds bounds checks and sanitizers; =plain uses the loops that MSVC gets.
+BUILD = os.environ.get("GMMCORE_BUILD", "release")
 MACROS = [("Py_LIMITED_API", "0x030B0000")]
+SANITIZERS = []
+if BUILD == "checked":
+    SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    FLAGS += [*SANITIZERS, "-O1", "-g1", "-D_GLIBCXX_ASSERTIONS"]
+elif BUILD == "plain":
+    MACROS.append(("GMMCORE_PLAIN_LOOPS", "1"))
+    TARGETS = {"baseline": []}
 SOURCES = sorted(str(path) for path in Path("src").iterdir())
 
 
@@ -50,6 +59,7 @@ def extension(kernel, name, flags=(), macros=()):
         depends=SOURCES,
         define_macros=[*MACROS, *macros],
         extra_compile_args=[*FLAGS, *flags],
+        extra_link_args=SANITIZERS,
         py_limited_api=True,
     )
 
@@ -75,7 +85,7 @@ setup(
         shared_utility_qualified_name=runtime.name,
         compiler_directives={
             "language_level": 3,
-            "boundscheck": False,
+            "boundscheck": BUILD == "checked",
             "wraparound": False,
             "initializedcheck": False,
             "cdivision": True,

@@ -70,7 +70,7 @@ def array(name: str, value: Any, shape: tuple[int, ...] | None = None) -> Array:
 def random_state(seed: Seed) -> np.random.RandomState:
     """As in scikit-learn, None draws from NumPy's global state. A Generator shares its stream."""
     if seed is None:
-        return np.random.RandomState(np.random.get_bit_generator())
+        return np.random.mtrand._rand
     if isinstance(seed, np.random.RandomState):
         return seed
     if isinstance(seed, np.random.Generator):

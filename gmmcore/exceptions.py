@@ -1,11 +1,11 @@
-"""Errors and warnings. Handlers and filters for scikit-learn's classes of the same name catch ours."""
+"""Errors and warnings. Handlers and filters for scikit-learn's namesakes catch ours too."""
 
 from __future__ import annotations
 
 import sys
 import warnings
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 __all__ = [
     "ConvergenceWarning",
@@ -44,7 +44,7 @@ def _join(ours: type, theirs: type) -> type:
 def compatible(kind: type[Problem], message: str) -> Problem:
     """An instance of `kind`, and of scikit-learn's namesake if the program has imported that."""
     theirs = getattr(sys.modules.get("sklearn.exceptions"), kind.__name__, None)
-    return kind(message) if theirs is None else _join(kind, theirs)(message)
+    return kind(message) if theirs is None else _join(cast(type, kind), theirs)(message)
 
 
 def warn(kind: type[Warning], message: str) -> None:

@@ -123,7 +123,9 @@ cdef class Frame:
                     line[j] = self.factors[c, i * d + j]
                 for j in range(i, d):
                     line[j] /= ratio[j * d + j]
-                    subtract_multiple(line + j + 1, line[j], ratio.data() + j * d + j + 1, d - j - 1)
+                    subtract_multiple(
+                        line + j + 1, line[j], ratio.data() + j * d + j + 1, d - j - 1
+                    )
         return weights_out, means_out, factors_out
 
 

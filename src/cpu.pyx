@@ -44,7 +44,9 @@ def supported_targets():
     cpuid(1, basic)
     cpuid(7, extended)
     # FMA, XGETBV and AVX; BMI1, AVX2 and BMI2; the system saves the 256-bit registers.
-    if has(basic[2], (12, 27, 28)) and has(extended[1], (3, 5, 8)) and has(saved_registers(), (1, 2)):
+    if not (has(basic[2], (12, 27, 28)) and has(extended[1], (3, 5, 8))):
+        return targets
+    if has(saved_registers(), (1, 2)):
         targets.append("avx2")
         # AVX-512 F, DQ, BW and VL; the system saves the mask and 512-bit registers.
         if has(extended[1], (16, 17, 30, 31)) and has(saved_registers(), (5, 6, 7)):

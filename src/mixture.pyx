@@ -1,7 +1,7 @@
 """The EM pass over a block of rows, tile by tile.
 
 `Densities` (densities.pxi) turns a tile into log-densities and responsibilities. `Moments`
-(moments.pxi) adds them up. This file holds the workspace that the two share.
+(moments.pxi, sums.pxi) adds them up. This file holds the workspace that they share.
 """
 cimport cython
 from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
@@ -72,4 +72,5 @@ cdef class Tile:
 
 
 include "densities.pxi"
+include "sums.pxi"
 include "moments.pxi"

@@ -16,6 +16,11 @@ class Assignment(NamedTuple):
     labels: Array
     distances: Array  # squared, to the nearest centre
     sums: Array  # for each centre, the weighted sums of (x - centre, 1)
+    weights: Array | None
+
+    @property
+    def inertia(self) -> float:
+        return float((self.distances * (1 if self.weights is None else self.weights)).sum())
 
 
 def assign(rows: Rows, centres: Array, threads: Threads) -> Assignment:
@@ -28,13 +33,14 @@ def assign(rows: Rows, centres: Array, threads: Threads) -> Assignment:
         kernel.assign(block.X, block.weights, labels[place], distances[place], sums)
         return sums
 
-    return Assignment(labels, distances, rows.blocks(assign_block, (k + 16) * (d + 2), threads))
+    sums = rows.blocks(assign_block, (k + 16) * (d + 2), threads)
+    return Assignment(labels, distances, sums, rows.weights)
 
 
-def lloyd(rows: Rows, centres: Array, max_iter: int, tol: float, threads: Threads) -> Array:
-    """Labels, once the centres' squared moves add up to `tol` or less."""
+def lloyd(rows: Rows, centres: Array, max_iter: int, tol: float, threads: Threads) -> Assignment:
+    """The assignment, once the centres' squared moves add up to `tol` or less."""
     for _ in range(max_iter):
-        labels, distances, sums = assign(rows, centres, threads)
+        _, distances, sums, _ = assignment = assign(rows, centres, threads)
         weights = sums[:, -1:]
         if weights.all():
             moves = sums[:, :-1] / weights
@@ -47,8 +53,8 @@ def lloyd(rows: Rows, centres: Array, max_iter: int, tol: float, threads: Thread
                 if distances[row] > 0:
                     moves[cluster] = rows.X[row] - centres[cluster]
         if not moves.any():
-            return labels
+            return assignment
         centres = centres + moves
         if np.square(moves).sum() <= tol:
             break
-    return assign(rows, centres, threads).labels
+    return assign(rows, centres, threads)

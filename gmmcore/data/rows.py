@@ -1,4 +1,4 @@
-"""`Source`, the two things that every kind of data can do, and `Rows`, the kind held in an array."""
+"""`Source`, what every kind of data can do, and `Rows`, the kind that is held in an array."""
 
 from __future__ import annotations
 

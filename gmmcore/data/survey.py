@@ -57,7 +57,7 @@ def survey(source: Source, threads: Threads) -> Survey:
     result = source.total(_survey_rows, threads)
     require_weight(result.weight)
     width = result.high - result.low
-    for index in np.flatnonzero((width > 0) & (width < 1 / LARGEST)):
+    for index in np.flatnonzero((width > 0) & (width < 1 / LARGEST)).tolist():
         raise ValueError(
             f"The values in {source.column(index)} of X span only {width[index]:.3g}, which is "
             "too small: their squares underflow. Rescale the column."

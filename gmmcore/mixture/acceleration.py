@@ -10,6 +10,8 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gmmcore._kernels import load_acceleration
 from gmmcore._types import Array
 from gmmcore.mixture.em import Problem, Step
@@ -70,10 +72,12 @@ def _attempt(
     """The mixture at `step`, its log-likelihood and its successor, unless it is worse."""
     family = problem.family
     weights, means, factors = frame.follow(step)
-    if not (weights.min() > 0 and 0 < abs(factors).max() < 1e150):
-        return None
     factors = factors.reshape(family.shape(*means.shape))
-    trial = Parameters(family, weights, means, family.covariances(factors, problem.threads), factors)
+    with np.errstate(all="ignore"):
+        covariances = family.covariances(factors, problem.threads)
+    if not (weights.min() > 0 and covariances.max() < 1e290 and abs(factors).max() < 1e145):
+        return None
+    trial = Parameters(family, weights, means, covariances, factors)
     try:
         log_likelihood, successor = problem.step(trial)
     except ValueError:  # the plain step raises it again if the data is the cause

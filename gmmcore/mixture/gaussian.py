@@ -165,7 +165,9 @@ class GaussianMixture(MixtureModel):
             fitting.check_memory(family, k, source.n_features, threads.count)
             measured = survey(source, threads)
             measured.require_rows("n_components", k)
-            given = self._last_fit(k) if warm else self._given(k, source.n_features, measured.length)
+            given = (
+                self._last_fit(k) if warm else self._given(k, source.n_features, measured.length)
+            )
             pilot = Pilot(source, measured, family, k, rng, threads)
             problem = Problem(source, measured, family, self._ridge(pilot, warm), threads)
             before = getattr(self, "lower_bound_", -math.inf) if warm else -math.inf
@@ -223,7 +225,9 @@ class GaussianMixture(MixtureModel):
         if self.means_init is not None:
             parts["means"] = starts.check_means("means_init", self.means_init, k, d)
         if self.precisions_init is not None:
-            precisions = starts.check_definite("precisions_init", self.precisions_init, family, k, d)
+            precisions = starts.check_definite(
+                "precisions_init", self.precisions_init, family, k, d
+            )
             parts["covariances"] = family.inverse(precisions)
         if self.labels_init is not None:
             parts["labels"] = starts.check_labels("labels_init", self.labels_init, k, n)

@@ -152,5 +152,7 @@ def draw(
     seed = int(rng.randint(2**31))
     for c, end in enumerate(np.cumsum(counts)):
         noise = np.random.default_rng([seed, c]).standard_normal((counts[c], X.shape[1]))
-        X[end - counts[c] : end] = parameters.means[c] + parameters.family.colour(noise, parameters.covariances, c)
+        X[end - counts[c] : end] = parameters.means[c] + parameters.family.colour(
+            noise, parameters.covariances, c
+        )
     return X, labels

@@ -16,19 +16,22 @@ from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.statistics import given_statistics
 
 MOST_MEMBERSHIPS = 2**22  # the largest sample x components table that moves may hold
+SHORTLIST = 6
 TWIN_GAP = 0.1  # squared standard deviations
 
 
 class Merge(NamedTuple):
-    loss: float
     spare: int
     into: int
 
 
 class Split(NamedTuple):
+    """A component's rows part at the plane (x - origin) . normal = 0."""
+
     gain: float
-    component: int  # -1 if the rows leave several
-    leaving: Array  # marks the rows that go to the spare component
+    component: int
+    origin: Array
+    normal: Array
 
 
 class Moves:
@@ -43,50 +46,57 @@ class Moves:
 
     @cached_property
     def merges(self) -> list[Merge]:
-        """The components whose rows the others could best explain, each with its main rival."""
-        weights = self.parameters.weights
-        rest = np.log(np.maximum(1 - self.shares, 1e-7))
-        losses = np.log1p(-np.minimum(weights, 1 - 1e-9)) - np.einsum("n,nk->k", self.weights, rest)
+        """The components that would be missed least, each with its main rival, cheapest first."""
+        weights, means = self.parameters.weights, self.parameters.means
+        own = np.arange(len(self.labels)), self.labels
+        others = self.shares.astype(np.float64)
+        others[own] = 0
+        rest = 1 - others  # the part of each row's density that is left without each component
+        rest[own] = others.sum(axis=1) + 1e-300
+        missed = np.log1p(1e-9 - weights) - np.einsum("n,nk->k", self.weights, np.log(rest))
         merges: dict[frozenset[int], Merge] = {}
-        for spare in losses.argsort(kind="stable")[:6].tolist():
+        for spare in missed.argsort(kind="stable")[:SHORTLIST].tolist():
             overlap = np.einsum("n,nk->k", self.weights * self.shares[:, spare], self.shares)
-            gaps = np.square((self.parameters.means - self.parameters.means[spare]) / self.scales)
-            overlap += 1e-12 / (1 + gaps.sum(axis=1))  # without any overlap, the nearest
+            gaps = np.square((means - means[spare]) / self.scales).sum(axis=1)
+            overlap += 1e-12 / (1 + gaps)  # without any overlap, the nearest
             overlap[spare] = -1
             into = int(overlap.argmax())
-            merges.setdefault(frozenset((spare, into)), Merge(losses[spare], spare, into))
-        return list(merges.values())
+            merges.setdefault(frozenset((spare, into)), Merge(spare, into))
+        return sorted(merges.values(), key=self._loss)
+
+    def _loss(self, merge: Merge) -> float:
+        """Minus the log-likelihood once the pair has become one Gaussian."""
+        shares = self._merged(merge)
+        shares[:, merge] = shares[:, merge.into, None] / 2
+        return -scoring.totals(self.sample, self.problem.threads, self._maximize(shares))[1]
 
     def split(self, component: int, members: Array) -> Split | None:
-        """Cut these rows in two across their main axis, where that explains most of its variance."""
+        """The better cut of these rows: across their main axis, or their most two-humped column."""
         if len(members) < 2:
             return None
         weights = self.weights[members]
-        origin = self.sample.X[members[0]].astype(np.float64)
-        points = (self.sample.X[members] - origin) / self.scales
-        mean = np.einsum("n,nd->d", weights, points) / weights.sum()
-        points -= mean
-        axis = _main_axis(points, weights)
-        along = np.einsum("nd,d->n", points, axis)
-        order = along.argsort()
-        along, weights = along[order], weights[order]
-        mass, moment = np.cumsum(weights), np.cumsum(weights * along)
-        variance = (weights * np.square(along)).sum() / mass[-1]
-        if not variance > 0:
-            return None
-        between = np.square(moment[:-1]) / np.maximum(mass[:-1] * (mass[-1] - mass[:-1]), 1e-300)
-        cut = between.argmax()
-        left = max(1 - between[cut] / variance, 1e-6)  # 1 - 2 / pi for a Gaussian
-        gain = mass[-1] * 0.5 * np.log((1 - 2 / np.pi) / left)
-        threshold = (along[cut] + along[cut + 1]) / 2 + mean @ axis
-        return Split(gain, component, (origin, axis / self.scales, threshold))
+        mass, origin = weights.sum(), self.sample.X[members[0]].astype(np.float64)
+        weights = weights / mass
+        columns = np.ascontiguousarray(((self.sample.X[members] - origin) / self.scales).T)
+        mean = np.einsum("dn,n->d", columns, weights)
+        columns -= mean[:, None]
+        best = None
+        for axis in (_main_axis(columns, weights), _two_humped_axis(columns, weights)):
+            explained, threshold = _best_cut(np.einsum("dn,d->n", columns, axis), weights)
+            # In nats, next to the cut of a Gaussian, which explains 2 / pi, give or take chance.
+            gain = 0.5 * np.log((1 - 2 / np.pi) / max(1 - explained, 1e-6))
+            gain = mass * (gain - 2 / np.sqrt(len(members)))
+            if explained > 0 and (best is None or gain > best.gain):
+                point = origin + (mean + threshold * axis) * self.scales
+                best = Split(gain, component, point, axis / self.scales)
+        return best
 
     @cached_property
     def splits(self) -> list[Split]:
         order = self.labels.argsort(kind="stable")
         groups = np.split(order, np.cumsum(np.bincount(self.labels))[:-1])
         splits = filter(None, (self.split(c, members) for c, members in enumerate(groups)))
-        return sorted(splits, key=lambda split: -split.gain)[:6]
+        return sorted(splits, key=lambda split: -split.gain)[:SHORTLIST]
 
     def promising(self) -> Iterator[Parameters]:
         """Mixtures one move away, likeliest to help first."""
@@ -102,18 +112,18 @@ class Moves:
     def resplit(self, spare: int, into: int) -> Parameters | None:
         """Merge two components and cut them afresh."""
         split = self.split(into, np.flatnonzero((self.labels == spare) | (self.labels == into)))
-        return split and self.apply(Merge(0.0, spare, into), split)
+        return split and self.apply(Merge(spare, into), split)
 
     def apply(self, merge: Merge, split: Split) -> Parameters:
         shares = self._merged(merge)
-        origin, normal, threshold = split.leaving
-        leaving = np.einsum("nd,d->n", self.sample.X - origin, normal) > threshold
+        leaving = np.einsum("nd,d->n", self.sample.X - split.origin, split.normal) > 0
         shares[:, merge.spare] = shares[:, split.component] * leaving
         shares[:, split.component] *= ~leaving
         return self._maximize(shares)
 
-    def adopt(self, row: int) -> Parameters:
-        """Free the least useful component for the rows that are nearer `row` than their means."""
+    def adoption(self) -> Parameters:
+        """Free a component for the least likely row, and those nearer it than their own means."""
+        row = scoring.log_densities(self.sample, self.problem.threads, self.parameters).argmin()
         merge, X = self.merges[0], self.sample.X
         to_row = np.square((X - X[row].astype(np.float64)) / self.scales).sum(axis=1)
         to_mean = np.square((X - self.parameters.means[self.labels]) / self.scales).sum(axis=1)
@@ -134,13 +144,32 @@ class Moves:
         )
 
 
-def _main_axis(points: Array, weights: Array) -> Array:
-    """A few rounds of the power method, from the furthest row."""
-    axis = points[np.einsum("nd,nd->n", points, points).argmax()]
+def _main_axis(columns: Array, weights: Array) -> Array:
+    """A few rounds of the power method, from the furthest row. The result has length 1 or 0."""
+    axis = columns[:, np.einsum("dn,dn->n", columns, columns).argmax()]
     for _ in range(4):
-        axis = np.einsum("n,nd->d", weights * np.einsum("nd,d->n", points, axis), points)
-        axis = axis / (abs(axis).max() or 1.0)
+        axis = np.einsum("dn,n->d", columns, weights * np.einsum("dn,d->n", columns, axis))
+        axis = axis / (np.sqrt(np.square(axis).sum()) or 1.0)
     return axis
+
+
+def _two_humped_axis(columns: Array, weights: Array) -> Array:
+    """The column of least kurtosis minus squared skewness: 1 for two points, 3 for a Gaussian."""
+    variances = np.einsum("dn,dn,n->d", columns, columns, weights)
+    z = columns / np.sqrt(np.where(variances > 0, variances, 1.0))[:, None]
+    cubes = z * z * z * weights
+    shape = np.einsum("dn,dn->d", cubes, z) - np.square(cubes.sum(axis=1))
+    return 1.0 * (np.arange(len(columns)) == np.where(variances > 0, shape, np.inf).argmin())
+
+
+def _best_cut(values: Array, weights: Array) -> tuple[float, float]:
+    """Otsu's threshold for centred values, and the share of their variance that it explains."""
+    order = values.argsort()
+    values, weights = values[order], weights[order]
+    below, moments = np.cumsum(weights[:-1]), weights * values
+    between = np.square(np.cumsum(moments[:-1])) / np.maximum(below * (1 - below), 1e-15)
+    cut, variance = between.argmax(), (moments * values).sum()
+    return between[cut] / variance if variance > 0 else 0.0, (values[cut] + values[cut + 1]) / 2
 
 
 def twins(parameters: Parameters) -> list[tuple[int, int]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gmmcore._threads import Threads
 from gmmcore._types import Array
-from gmmcore.cluster.lloyd import lloyd
+from gmmcore.cluster.lloyd import Assignment, lloyd
 from gmmcore.cluster.seeding import greedy_seeds
 from gmmcore.data import Rows, Source
 from gmmcore.data.sampling import draw_sample
@@ -18,12 +18,11 @@ from gmmcore.mixture.families import FAMILIES, Family
 from gmmcore.mixture.statistics import column_moments, given_statistics
 
 LEAST_SAMPLE = 8000
-ROWS_PER_MEAN_ENTRY = 12
 MOST_SAMPLE_VALUES = 2**22
 
 
 class Pilot:
-    """Each part is worked out when it is first needed, so a fit from a given start may need none."""
+    """Each part is worked out on first use; a fit from a given start may need none."""
 
     def __init__(
         self,
@@ -37,14 +36,15 @@ class Pilot:
         self.source, self.survey, self.family, self.k = source, survey, family, k
         self.rng, self.threads = rng, threads
         self.constant: Array = survey.high == survey.low
+        d = source.n_features
+        wanted = min(12 * k * max(family.rows_needed(d), 8), MOST_SAMPLE_VALUES // d)
+        self.size = max(wanted, LEAST_SAMPLE, 20 * k)
+        self.sees_all = survey.n <= self.size
 
     @cached_property
     def sample(self) -> Rows:
-        d = self.source.n_features
-        size = min(ROWS_PER_MEAN_ENTRY * self.k * d, MOST_SAMPLE_VALUES // d)
-        size = max(size, LEAST_SAMPLE, 20 * self.k)
         seed = int(self.rng.randint(2**31))
-        return draw_sample(self.source, self.survey, size, seed, self.threads)
+        return draw_sample(self.source, self.survey, self.size, seed, self.threads)
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
@@ -54,7 +54,7 @@ class Pilot:
     def variances(self) -> Array:
         """Each column's variance. The range stands in if the sample shows none, and then 1."""
         width = np.where(self.constant, 1.0, self.survey.high - self.survey.low)
-        return np.where((self.sample.X != self.sample.X[0]).any(axis=0), self._moments[1], np.square(width))
+        return np.where(np.ptp(self.sample.X, axis=0) > 0, self._moments[1], np.square(width))
 
     @cached_property
     def scales(self) -> Array:
@@ -67,14 +67,14 @@ class Pilot:
         X = (self.sample.X - self._moments[0]) / self.scales
         return Rows(X, self.sample.weights / self.sample.weights.mean())
 
-    def partition(self, max_iter: int = 30) -> Array:
+    def partition(self) -> Assignment:
         """K-means labels for the sample, from a fresh random start."""
         rows = self.standardised
         seeds = greedy_seeds(rows, self.k, self.rng, self.threads)
-        return lloyd(rows, rows.X[seeds], max_iter, 1e-4, self.threads)
+        return lloyd(rows, rows.X[seeds], 30, 1e-4, self.threads)
 
     @cached_property
-    def first_partition(self) -> Array:
+    def first_partition(self) -> Assignment:
         return self.partition()
 
     @cached_property
@@ -83,9 +83,9 @@ class Pilot:
 
         Groups of tied values or very few rows do not count. If none is left, it is the whole's.
         """
-        labels = self.first_partition.__getitem__
+        labels = self.first_partition.labels.__getitem__
         groups = given_statistics(self.sample, self.threads, FAMILIES["diag"], self.k, labels)
-        sizes = np.bincount(self.first_partition, minlength=self.k)[:, None]
+        sizes = np.bincount(self.first_partition.labels, minlength=self.k)[:, None]
         variances = groups.scatter / np.maximum(groups.weights, 1e-300)[:, None]
         counted = (variances > np.square(1e-14 * groups.means)) & (sizes >= min(5, sizes.max()))
         ordered = np.sort(np.where(counted, variances, np.inf), axis=0)

@@ -1,161 +1,185 @@
-"""init_params="auto": look for a good optimum on a sample, where trying things is cheap."""
+"""init_params="auto": look for a good optimum on a sample, where trying things is cheap.
+
+Several K-means starts are run briefly. The best is repaired by merging and splitting. Then one
+pass over all rows looks for far groups that the sample missed.
+"""
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array
 from gmmcore.data import Rows
 from gmmcore.data.sampling import distinct, join
 from gmmcore.mixture import scoring
 from gmmcore.mixture.acceleration import accelerated_steps
 from gmmcore.mixture.degeneracy import widen
-from gmmcore.mixture.em import Problem, converge
+from gmmcore.mixture.em import Problem, Step, converge
 from gmmcore.mixture.moves import MOST_MEMBERSHIPS, Moves
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.pilot import Pilot
 from gmmcore.mixture.starts import from_labels
+from gmmcore.mixture.strays import MOST_STRAYS, find_strays
 
-STARTS = 4
-TRIES = 3
-TOL = 1e-4
-MAX_ITER = 40
-ENTROPY_WEIGHT = 0.25
-OPTIMISM = 0.5
-BUDGET = 30
-LEAST_BUDGET = 4e9
-STRAYS = 256
-LOG = False
+TOL, MAX_ITER = 1e-4, 40  # of each short run
+# Where groups overlap, many wrong fits are about as likely as the true one, but blurrier. So a
+# share of the assignment entropy counts against a fit, a little less so for the best so far.
+# Together these decide only differences of up to SWAY nats for each parameter, which is noise.
+ENTROPY_WEIGHT, INCUMBENCY, SWAY = 0.5, 0.1, 1.5
+# The search may cost as much as this many passes over all rows, or so many multiply-adds.
+PASSES, LEAST_BUDGET = 20, 1.6e10
+STEP_OVERHEAD = 1e6
+FEW_SAMPLED = 10  # rows
+STRAY_MARGIN = 15  # nats below the sample's 0.2% quantile
 
 
 class Candidate(NamedTuple):
-    rank: float
-    fit: float
     parameters: Parameters
+    fit: float  # the mean log-likelihood, less what collapsing and overfitting gain
+    entropy: float  # of the responsibilities, a row
 
 
 class Search:
     def __init__(self, problem: Problem, pilot: Pilot) -> None:
         self.whole, self.pilot = problem, pilot
-        self._use(pilot.sample)
+        self._work_on(pilot.sample)
         self.row_work = problem.family.work(pilot.k, pilot.source.n_features)
-        self.budget = max(LEAST_BUDGET, BUDGET * problem.survey.n * self.row_work)
+        self.budget = max(LEAST_BUDGET, PASSES * problem.survey.n * self.row_work)
+        self.margin = TOL  # by which a fit must beat the best so far
+        self.stray_budget = self.budget / 5
+        # A variance below (0.75 h)^2 only fits the rounding of values recorded in steps of h.
         self.floors = problem.family.per_column(np.square(0.75 * pilot.resolution), pilot.constant)
 
-    def _use(self, sample: Rows) -> None:
+    def _work_on(self, sample: Rows) -> None:
         self.sample = sample
         survey = replace(self.whole.survey, weight=sample.weight)
         self.problem = replace(self.whole, source=sample, survey=survey)
 
     def run(self) -> Parameters:
-        k = self.pilot.k
-        if k == 1:
-            return from_labels(self.problem, k, self.pilot.first_partition)
-        best = self.repair(max(self.starts(), key=lambda candidate: candidate.rank))
-        if self.whole.survey.n > len(self.sample):
-            best = self.gather_strays(best)
-            return self.widened(best.parameters, 0.0)
-        return best.parameters
-
-    def starts(self):
-        seen = set()
-        reserve = self.budget / 2
-        for start in range(STARTS):
-            labels = self.pilot.partition() if start else self.pilot.first_partition
-            _, firsts = np.unique(labels, return_index=True)
-            key = (np.sort(firsts).tobytes(), np.sort(np.bincount(labels)).tobytes())
-            if key not in seen:
-                seen.add(key)
-                yield self.improve(from_labels(self.problem, self.pilot.k, labels))
-            if self.budget < reserve:
-                return
-
-    def improve(self, start: Parameters) -> Candidate:
-        run = converge(start, accelerated_steps(self.problem, start), TOL, MAX_ITER)
-        self.budget -= (len(run.history) + 5) * (len(self.sample) * self.row_work + 1e6)
-        result = self.judge(run.parameters)
-        if LOG: print(f"   {len(run.history)} ll {run.log_likelihood:.4f} fit {result.fit:.4f} rank {result.rank:.4f} budget {self.budget:.2g}")
-        return result
-
-    def widened(self, parameters: Parameters, floors: Array | float) -> Parameters:
-        d = self.sample.n_features
-        few = parameters.weights * len(self.sample) < parameters.family.rows_needed(d)
-        return widen(parameters, np.maximum(floors, few[:, None] * self.pilot.typical_variances))
+        if self.pilot.k == 1:
+            return from_labels(self.problem, 1, self.pilot.first_partition.labels)
+        best = self._best_start()
+        if len(self.sample) * self.pilot.k <= MOST_MEMBERSHIPS:
+            # The smaller the sample's share of the data, the more failures are worth their time.
+            best = self._repair(best, int(np.clip(self.whole.survey.n / len(self.sample), 3, 24)))
+            if not self.pilot.sees_all:
+                best = self._adopt_strays(best)
+        if self.pilot.sees_all:
+            return best.parameters
+        return self._widened(best.parameters, self._sizes(best.parameters))
 
     def judge(self, parameters: Parameters) -> Candidate:
-        fair = self.widened(parameters, self.floors)
-        weight, fit, entropy = scoring.totals(self.sample, self.problem.threads, fair, True)
-        family, n, d = parameters.family, len(self.sample), self.sample.n_features
+        sizes, family, d = self._sizes(parameters), parameters.family, self.sample.n_features
+        fair = self._widened(parameters, sizes, self.floors)
+        weight, total, entropy = scoring.totals(self.sample, self.problem.threads, fair, True)
+        # Each of a component's own parameters overfits by about one of its rows' worth (AIC),
+        # which matters where rows stand for different numbers of others, and by more if it has
+        # few rows (half the term of AICc).
         needed = family.rows_needed(d) + 1
         own = d + family.n_parameters(2, d) - family.n_parameters(1, d)
-        optimism = own * (needed / np.maximum(parameters.weights * n - needed, 1)).sum() / n
-        fit = fit / weight - OPTIMISM * optimism
-        return Candidate(fit - ENTROPY_WEIGHT * entropy / weight, fit, parameters)
+        optimism = (not self.pilot.sees_all) + needed / np.maximum(sizes - needed, 1) / 2
+        overfit = own * (optimism * parameters.weights / sizes).sum()
+        return Candidate(parameters, total / weight - overfit, entropy / weight)
 
-    def moves(self, best: Candidate) -> Moves:
-        return Moves(self.problem, self.sample, self.pilot.scales, best.parameters)
+    def _sizes(self, parameters: Parameters) -> Array:
+        """Each component's rows in the sample: by count, or by weight if that is more."""
+        labels = scoring.labels(self.sample, self.problem.threads, parameters)
+        counts = np.bincount(labels, minlength=self.pilot.k)
+        return np.maximum(np.maximum(counts, 1), parameters.weights * len(self.sample))
 
-    def repair(self, best: Candidate) -> Candidate:
-        while self.budget > 0 and len(self.sample) * self.pilot.k <= MOST_MEMBERSHIPS:
-            if LOG: print(' repair')
-            for start in islice(self.moves(best).promising(), TRIES):
-                trial = self.improve(start)
-                if trial.rank > best.rank + TOL and trial.fit > best.fit + TOL:
+    def _sway(self, best: Candidate) -> float:
+        return SWAY * best.parameters.n_free / self.whole.survey.n
+
+    def _beats(self, trial: Candidate, best: Candidate) -> bool:
+        sway = self._sway(best)
+        crisper = ENTROPY_WEIGHT * ((1 - INCUMBENCY) * best.entropy - trial.entropy)
+        return trial.fit + min(max(crisper, -sway), sway) > best.fit + self.margin
+
+    def _widened(
+        self, parameters: Parameters, sizes: Array, floors: Array | float = 0
+    ) -> Parameters:
+        """Give a typical spread to components with too few rows to fix their own."""
+        few = sizes < parameters.family.rows_needed(self.sample.n_features)
+        return widen(parameters, np.maximum(floors, few[:, None] * self.pilot.typical_variances))
+
+    def _improve(self, start: Parameters, target: float = -math.inf) -> Candidate:
+        """A short run, which gives up if its pace cannot take the log-likelihood to `target`."""
+
+        def hopeless(iteration: int, step: Step) -> bool:
+            return (
+                iteration > 4 and step.log_likelihood + (MAX_ITER - iteration) * step.gain < target
+            )
+
+        run = converge(start, accelerated_steps(self.problem, start), TOL, MAX_ITER, hopeless)
+        self.budget -= (len(run.history) + 5) * self._step_cost()
+        return self.judge(run.parameters)
+
+    def _best_start(self) -> Candidate:
+        """Try K-means partitions, tightest first, for up to half of the budget."""
+        k, reserve = self.pilot.k, self.budget / 2
+        cost = 20 * k * (len(self.sample) * (self.sample.n_features + 4) + STEP_OVERHEAD / 20)
+        count = int(np.clip(reserve / 2 / cost, 1, np.clip(2 * k, 6, 12)))
+        partitions = [self.pilot.first_partition] + [
+            self.pilot.partition() for _ in range(count - 1)
+        ]
+        self.budget -= count * cost
+        different = {_signature(found.labels): found for found in partitions}.values()
+        first, *others = sorted(different, key=lambda found: found.inertia)
+        best = self._improve(from_labels(self.problem, k, first.labels))
+        for other in others:
+            if self.budget < reserve:
+                break
+            start = from_labels(self.problem, k, other.labels)
+            trial = self._improve(start, best.fit - self._sway(best))
+            if self._beats(trial, best):
+                best = trial
+        return best
+
+    def _repair(self, best: Candidate, patience: int, adopting: bool = False) -> Candidate:
+        """Make moves until `patience` in a row have failed."""
+        while self.budget > 0:
+            moves = Moves(self.problem, self.sample, self.pilot.scales, best.parameters)
+            self.budget -= 2 * len(moves.merges) * self._step_cost()
+            starts = chain([moves.adoption()] if adopting else [], moves.promising())
+            for start in islice(starts, patience):
+                trial = self._improve(start, best.fit)
+                if trial.fit > best.fit + self.margin and self._beats(trial, best):
                     best = trial
                     break
-                if self.budget < 0:
-                    return best
+                if self.budget <= 0:
+                    break
             else:
                 break
         return best
 
-    def gather_strays(self, best: Candidate) -> Candidate:
-        threads = self.problem.threads
-        least = float(scoring.log_densities(self.sample, threads, best.parameters).min())
-        task = partial(_strays, parameters=best.parameters, below=least - 10)
-        strays = self.whole.source.total(task, threads)
-        if not len(strays.scores) or len(self.sample) * self.pilot.k > MOST_MEMBERSHIPS:
+    def _adopt_strays(self, best: Candidate) -> Candidate:
+        """Add the rows that are far less likely than most in the sample; offer them components."""
+        threads, sizes = self.problem.threads, self._sizes(best.parameters)
+        fair = self._widened(best.parameters, sizes)
+        # Small components may stand for groups that the sample barely touched: leave them out.
+        small = sizes < FEW_SAMPLED
+        bulk = fair.select(np.flatnonzero(~small)) if not small.all() else fair
+        scores = scoring.log_densities(self.sample, threads, bulk)
+        below = float(np.partition(scores, len(scores) // 500)[len(scores) // 500]) - STRAY_MARGIN
+        strays = find_strays(self.whole.source, bulk, below, threads)
+        if not len(strays):
             return best
-        if LOG: print(' strays', len(strays.scores))
-        self._use(distinct(join([self.sample, strays.rows]), self.whole.survey))
-        base = self.widened(best.parameters, 0.0)
-        best = self.improve(base)
-        for _ in range(self.pilot.k):
-            worst = scoring.log_densities(self.sample, threads, base).argmin()
-            trial = self.improve(Moves(self.problem, self.sample, self.pilot.scales, base).adopt(worst))
-            if trial.fit < best.fit + TOL:
-                break
-            best, base = trial, trial.parameters
-        return best
+        # The sample's own strays give way to the complete set, unless that was cut short.
+        complete = len(strays) < MOST_STRAYS
+        kept = self.sample.take(np.flatnonzero(scores >= below)) if complete else self.sample
+        self._work_on(distinct(join([kept, strays]), self.whole.survey))
+        self.budget, self.margin = max(self.budget, self.stray_budget), TOL / 20
+        return self._repair(self._improve(fair), patience=3, adopting=True)
+
+    def _step_cost(self) -> float:
+        return len(self.sample) * self.row_work + STEP_OVERHEAD
 
 
-class Strays(NamedTuple):
-    """The least likely rows, STRAYS at most."""
-
-    scores: Array
-    rows: Rows
-
-    def __add__(self, other: Strays) -> Strays:  # type: ignore[override]
-        return _worst(np.append(self.scores, other.scores), join([self.rows, other.rows]))
-
-
-def _worst(scores: Array, rows: Rows) -> Strays:
-    kept = scores.argsort(kind="stable")[:STRAYS]
-    return Strays(scores[kept], rows.take(kept))
-
-
-def _strays(rows: Rows, threads: Threads, parameters: Parameters, below: float) -> Strays:
-    def in_block(block: Rows, _: slice) -> Strays:
-        scores = scoring.log_densities(block, SERIAL, parameters)
-        marked = scores < below
-        if block.weights is not None:
-            marked &= block.weights > 0
-        return _worst(scores[marked], block.take(np.flatnonzero(marked)))
-
-    return rows.blocks(in_block, parameters.family.work(*parameters.means.shape), threads)
+def _signature(labels: Array) -> bytes:
+    """The same for partitions that differ only in their numbering."""
+    return np.sort(np.bincount(labels, np.sqrt(np.arange(1, len(labels) + 1)))).tobytes()

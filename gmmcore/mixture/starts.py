@@ -67,7 +67,9 @@ def check_definite(name: str, value: Data, family: Family, k: int, d: int) -> Ar
     if family.correlated:
         deviations = np.sqrt(abs(np.einsum("...ii->...i", matrices)))
         mirrored = matrices.swapaxes(-1, -2)
-        if (abs(matrices - mirrored) > 1e-5 * deviations[..., None] * deviations[..., None, :]).any():
+        if (
+            abs(matrices - mirrored) > 1e-5 * deviations[..., None] * deviations[..., None, :]
+        ).any():
             raise InvalidParameterError(f"The parameter {name!r} should be {wanted}.")
         matrices = np.ascontiguousarray((matrices + mirrored) / 2)
     try:
@@ -155,7 +157,7 @@ def classic_start(method: str, problem: Problem, pilot: Pilot) -> Parameters:
         seeds = greedy_seeds(measured, k, rng, threads)
     if method == "kmeans":
         tol = 1e-4 * column_moments(measured, threads)[1].mean()
-        labels = lloyd(measured, measured.X[seeds].astype(np.float64), 300, tol, threads)
+        labels = lloyd(measured, measured.X[seeds].astype(np.float64), 300, tol, threads).labels
         return from_labels(replace(problem, source=rows), k, labels)
     means = rows.X[seeds].astype(np.float64, order="C")
     if not problem.ridge.variances.all():

@@ -1,0 +1,67 @@
+"""The one table type behind every report."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+
+class Table(list[dict[str, Any]]):
+    """A list of rows, each a dict, so `pandas.DataFrame(table)` takes it as it is.
+
+    It prints as aligned text and renders in notebooks. `table["name"]` is a column, as a list.
+    `notes` are lines that are shown beneath it.
+    """
+
+    def __init__(self, rows: Iterable[Mapping[str, Any]] = (), notes: Iterable[str] = ()) -> None:
+        super().__init__(map(dict, rows))
+        self.notes = list(notes)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self for name in row))
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        if key not in self.columns:
+            raise KeyError(f"No column {key!r}; there are {self.columns}.")
+        return [row.get(key) for row in self]
+
+    def __repr__(self) -> str:
+        columns = []
+        for name in self.columns:
+            values = self[name]
+            cells = [" ".join(cell.split()) for cell in (str(name), *map(_format, values))]
+            align = str.rjust if any(isinstance(value, Real) for value in values) else str.ljust
+            width = max(map(len, cells))
+            columns.append([align(cell, width) for cell in cells])
+        lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+        return "\n".join(lines + self.notes)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, cells: Iterable[str]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in cells) + "</tr>"
+
+        names = self.columns
+        body = "".join(line("td", (_format(row.get(name)) for name in names)) for row in self)
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        head = line("th", map(str, names))
+        return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{notes}"
+
+
+def _format(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    if isinstance(value, Real):
+        return f"{float(value):,.1f}" if 1000 <= abs(float(value)) < 1e15 else f"{float(value):.4g}"
+    return str(value)

@@ -1,0 +1,103 @@
+"""The benchmark's rows. Each runs the same code on gmmcore and on scikit-learn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import gmmcore
+from gmmcore._types import Array
+from gmmcore.benchmark.measure import Timing, best_time, peak_megabytes, time_per_step
+
+STEPS = 5
+
+
+class Library:
+    """`library.mixture` is gmmcore.mixture or sklearn.mixture, and so on."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.mixture: Any = import_module(f"{name}.mixture")
+        # Textbook steps are scikit-learn's only kind.
+        self.textbook = {"algorithm": "em"} if name == "gmmcore" else {}
+
+
+class Case(NamedTuple):
+    run: Callable[[Library, Array, int], Timing]
+    agree: Callable[[Any, Any], bool]  # given our answer and the peer's
+
+
+def planted(n: int, d: int, k: int, dtype: str = "float64", seed: int = 0) -> Array:
+    """Overlapping Gaussians of different shapes, in random order, with standardised columns."""
+    rng = np.random.default_rng(seed)
+    X, groups = rng.standard_normal((n, d)), rng.integers(k, size=n)
+    for group in range(k):
+        shape = np.eye(d) + rng.standard_normal((d, d)) * 0.5 / np.sqrt(d)
+        X[groups == group] = X[groups == group] @ shape + rng.standard_normal(d) * 2.5 / np.sqrt(d)
+    return standardise(X).astype(dtype)
+
+
+def standardise(X: Array) -> Array:
+    deviations = X.std(axis=0, dtype=np.float64)
+    return (X - X.mean(axis=0, dtype=np.float64)) / np.where(deviations > 0, deviations, 1)
+
+
+def common_start(X: Array, k: int, family: str) -> dict[str, Any]:
+    """Arguments that give both libraries the same K-means start and never stop early."""
+    shared: dict[str, Any] = {"n_components": k, "covariance_type": family, "reg_covar": 1e-6}
+    sample = X[:: 1 + len(X) // max(20_000, 20 * k * X.shape[1])]
+    start = gmmcore.GaussianMixture(**shared, init_params="kmeans", max_iter=0, random_state=0)
+    start.fit(sample)
+    parts = {"weights": start.weights_, "means": start.means_, "precisions": start.precisions_}
+    return {**shared, "tol": 0} | {f"{name}_init": v.astype(X.dtype) for name, v in parts.items()}
+
+
+def em_iteration(library: Library, X: Array, k: int, family: str, steps: int = STEPS) -> Timing:
+    model = library.mixture.GaussianMixture(**common_start(X, k, family), **library.textbook)
+    return time_per_step(lambda n: model.set_params(max_iter=n).fit(X).lower_bound_, steps)
+
+
+def default_fit(library: Library, X: Array, k: int, **arguments: Any) -> Timing:
+    model = library.mixture.GaussianMixture(k, random_state=0, **arguments)
+    return Timing(best_time(lambda: model.fit(X)).seconds, model.score(X))
+
+
+def scoring(library: Library, X: Array, k: int, method: str, rows: int | None = None) -> Timing:
+    model = library.mixture.GaussianMixture(**common_start(X, k, "full"), max_iter=1)
+    model.set_params(**library.textbook).fit(X[:: 1 + len(X) // max(20_000, 20 * k * X.shape[1])])
+    seconds, answer = best_time(partial(getattr(model, method), X[:rows]))
+    return Timing(seconds, np.atleast_1d(answer)[:10_000])
+
+
+def close(ours: Any, theirs: Any) -> bool:
+    """Within float32's reach; a rare label may fall the other way."""
+    return bool(np.isclose(ours, theirs, rtol=1e-4, atol=1e-3).mean() > 0.999)
+
+
+def as_likely(ours: float, theirs: float) -> bool:
+    return ours >= theirs - 0.005
+
+
+CASES: dict[str, Case] = {
+    **{
+        f"EM iteration, {family}": Case(partial(em_iteration, family=family), close)
+        for family in ("full", "tied", "diag", "spherical")
+    },
+    "default fit": Case(default_fit, as_likely),
+    **{
+        method: Case(partial(scoring, method=method), close)
+        for method in ("predict", "predict_proba", "score_samples", "bic")
+    },
+    "predict, one row": Case(partial(scoring, method="predict", rows=1), close),
+}
+
+
+def measure(name: str, library_name: str, path: str, k: int) -> tuple[Timing, float]:
+    """A case's timing, and the megabytes that it needs beyond the data."""
+    library, X = Library(library_name), np.load(path)
+    before = peak_megabytes()
+    return CASES[name].run(library, X, k), peak_megabytes() - before

@@ -1,0 +1,225 @@
+# The sums behind the M-step. For each component, with r its responsibility times the row's
+# weight and z = x - centre: the sums of r, r z and r z z'. Lanes add up one tile; totals are
+# float64. A centre near the component's mean keeps the later subtraction from cancelling.
+
+cdef enum:
+    TALL = REGISTERS >> 2  # rows of the scatter matrix that fit in registers at once
+    LINE = TILE_ROWS + 1  # odd, so that lines spread over the cache's sets
+    WORDS = (TILE_ROWS + 63) >> 6  # for a bit a row
+
+
+cdef struct Shares:
+    # One component's r in a tile: values[v] * scale[v] for the listed vectors v, else zero.
+    const Lanes* values
+    const Lanes* scale
+    const uint8_t* active
+    int n_active
+
+
+cdef struct Listed:
+    # The rows of a tile whose r is not zero, and sqrt(r) for each.
+    const int* rows
+    const real* roots
+    Py_ssize_t count
+
+
+cdef struct Sums:
+    # One component's totals. Only the lower triangle of `second` counts.
+    const real* centre
+    double* weight
+    double* first
+    double* second
+    Py_ssize_t step  # between rows of `second`
+
+
+cdef inline void add_square(
+    const Lanes* columns, Py_ssize_t left, int size, bint matrix, Shares shares, Sums sums
+) noexcept nogil:
+    """The moments of `size` neighbouring columns, with their cross terms if `matrix`."""
+    cdef Lanes centred[4]
+    cdef Lanes first[4]
+    cdef Lanes second[4][4]
+    cdef Lanes share, weighted, weight = 0.0
+    cdef int a, i, j, v
+    for i in range(size):
+        first[i] = 0.0
+        clear(second[i], size)
+    for a in range(shares.n_active):
+        v = shares.active[a]
+        share = shares.values[v] * shares.scale[v]
+        weight += share
+        for i in range(size):
+            centred[i] = columns[(left + i) * VECTORS + v] - sums.centre[left + i]
+            weighted = share * centred[i]
+            first[i] += weighted
+            for j in range(size):
+                if j == i or matrix and j < i:
+                    second[i][j] += weighted * centred[j]
+    if left == 0:
+        sums.weight[0] += total(weight)
+    for i in range(size):
+        sums.first[left + i] += total(first[i])
+        for j in range(size):
+            if j == i or matrix and j < i:
+                sums.second[matrix * (left + i) * sums.step + left + j] += total(second[i][j])
+
+
+cdef inline void add_cross_terms(
+    const Lanes* columns, Py_ssize_t top, Py_ssize_t left, Shares shares, Sums sums
+) noexcept nogil:
+    """Two rows by four columns of the second moments, below the diagonal."""
+    cdef Lanes second[2][4]
+    cdef Lanes share, weighted
+    cdef int a, i, j, v
+    for i in range(2):
+        clear(second[i], 4)
+    for a in range(shares.n_active):
+        v = shares.active[a]
+        share = shares.values[v] * shares.scale[v]
+        for i in range(2):
+            weighted = share * (columns[(top + i) * VECTORS + v] - sums.centre[top + i])
+            for j in range(4):
+                second[i][j] += weighted * (
+                    columns[(left + j) * VECTORS + v] - sums.centre[left + j]
+                )
+    for i in range(2):
+        for j in range(4):
+            sums.second[(top + i) * sums.step + left + j] += total(second[i][j])
+
+
+cdef inline void add_narrow(
+    const Lanes* columns, Py_ssize_t d, bint matrix, Shares shares, Sums sums
+) noexcept nogil:
+    """Moments for few columns: lanes run across rows."""
+    cdef Py_ssize_t top, left = 0
+    while left < d:
+        if d - left == 1:
+            add_square(columns, left, 1, matrix, shares, sums)
+        elif d - left == 2:
+            add_square(columns, left, 2, matrix, shares, sums)
+        elif d - left == 3:
+            add_square(columns, left, 3, matrix, shares, sums)
+        else:
+            add_square(columns, left, 4, matrix, shares, sums)
+        if matrix:
+            for top in range(left + 4, d, 2):
+                add_cross_terms(columns, top, left, shares, sums)
+        left += 4
+
+
+cdef inline Py_ssize_t list_rows(Shares shares, int* rows, real* roots, Sums sums) noexcept nogil:
+    """List the rows whose r is not zero, with sqrt(r), and add up r. Return their number."""
+    cdef Lanes dense[VECTORS]
+    cdef uint64_t reached[WORDS]
+    cdef uint64_t bits
+    cdef Lanes weight = 0.0
+    cdef Py_ssize_t a, i, v, count = 0
+    for i in range(WORDS):
+        reached[i] = 0
+    for a in range(shares.n_active):
+        v = shares.active[a]
+        dense[v] = shares.values[v] * shares.scale[v]
+        weight += dense[v]
+        reached[v * WIDTH >> 6] |= <uint64_t>less_bits(0.0, dense[v]) << (v * WIDTH & 63)
+    sums.weight[0] += total(weight)
+    for i in range(WORDS):
+        bits = reached[i]
+        while bits:
+            rows[count] = 64 * i + lowest_bit(bits)
+            roots[count] = (<real*>dense)[rows[count]]
+            count += 1
+            bits &= bits - 1
+    for i in range(count):
+        roots[i] = <real>sqrt(roots[i])
+    return count
+
+
+cdef inline void add_block(
+    const Lanes* scaled, Py_ssize_t depth, Py_ssize_t top, Py_ssize_t left, int height, int width,
+    Sums sums,
+) noexcept nogil:
+    """Add a block of Z'Z that stays in registers: `height` rows by `width` vectors."""
+    cdef Lanes block[TALL][STRIP]
+    cdef const real* scalars = <const real*>(scaled + top // WIDTH * LINE) + top % WIDTH
+    cdef const Lanes* vectors = scaled + left * LINE
+    cdef real scalar
+    cdef Py_ssize_t p
+    cdef int i, v
+    for i in range(height):
+        clear(block[i], width)
+    for p in range(depth):
+        for i in range(height):
+            scalar = scalars[(i // WIDTH * LINE + p) * WIDTH + i % WIDTH]
+            for v in range(width):
+                block[i][v] += scalar * vectors[v * LINE + p]
+    for i in range(height):
+        for v in range(width):
+            add_to(sums.second + (top + i) * sums.step + (left + v) * WIDTH, block[i][v])
+
+
+cdef inline void add_band(
+    const Lanes* scaled, Py_ssize_t depth, Py_ssize_t top, int height, Sums sums
+) noexcept nogil:
+    """Add rows top to top + height of Z'Z, as far as the diagonal."""
+    cdef Py_ssize_t left = 0, right = (top + height + WIDTH - 1) // WIDTH
+    while right - left >= STRIP and right - left != 4:
+        add_block(scaled, depth, top, left, height, STRIP, sums)
+        left += STRIP
+    while right - left >= 2:
+        add_block(scaled, depth, top, left, height, 2, sums)
+        left += 2
+    if right - left == 1:
+        add_block(scaled, depth, top, left, height, 1, sums)
+
+
+cdef inline void gather(
+    const Lanes* points, Lanes* scaled, Py_ssize_t left, int width, bint matrix, Listed listed,
+    Sums sums,
+) noexcept nogil:
+    """Sum first moments of `width` vectors. Write their part of Z, or else sum their squares."""
+    cdef Lanes centre[STRIP]
+    cdef Lanes first[STRIP]
+    cdef Lanes second[STRIP]
+    cdef Lanes value, root
+    cdef Py_ssize_t p, row
+    cdef int v
+    for v in range(width):
+        centre[v], first[v], second[v] = load(sums.centre + (left + v) * WIDTH), 0.0, 0.0
+    for p in range(listed.count):
+        row, root = listed.rows[p], listed.roots[p]
+        for v in range(width):
+            value = (points[(left + v) * LINE + row] - centre[v]) * root
+            first[v] += value * root
+            if matrix:
+                scaled[(left + v) * LINE + p] = value
+            else:
+                second[v] += value * value
+    for v in range(width):
+        add_to(sums.first + (left + v) * WIDTH, first[v])
+        if not matrix:
+            add_to(sums.second + (left + v) * WIDTH, second[v])
+
+
+cdef inline void add_wide(
+    const Lanes* points, Lanes* scaled, Py_ssize_t d, bint matrix, Shares shares, Sums sums
+) noexcept nogil:
+    """Moments for many columns: Z'Z, where Z holds sqrt(r) z for just the rows that count.
+
+    Lanes run across columns: in `points` and Z, [v * LINE + row] holds WIDTH of a row's values.
+    """
+    cdef int rows[TILE_ROWS]
+    cdef real roots[TILE_ROWS]
+    cdef Listed listed = Listed(&rows[0], &roots[0], list_rows(shares, rows, roots, sums))
+    cdef Py_ssize_t top = 0, left = 0, right = sums.step // WIDTH
+    while right - left >= STRIP:
+        gather(points, scaled, left, STRIP, matrix, listed, sums)
+        left += STRIP
+    if right - left == 2:
+        gather(points, scaled, left, 2, matrix, listed, sums)
+    elif right - left == 1:
+        gather(points, scaled, left, 1, matrix, listed, sums)
+    while matrix and d - top > 4:
+        add_band(scaled, listed.count, top, TALL, sums)
+        top += TALL
+    if matrix and top < d:
+        add_band(scaled, listed.count, top, 4, sums)
