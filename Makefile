@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 BUILT := $(VENV)/.built
+export PATH := $(BIN):$(PATH)
 KERNEL_TESTS := tests/test_kernel*.py
 
 .PHONY: demo test lint benchmark sanitize plain clean

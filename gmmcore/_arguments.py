@@ -78,3 +78,24 @@ def random_state(seed: Seed) -> np.random.RandomState:
     if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
         refuse("random_state", seed, "None, an integer in [0, 2**32), a RandomState or a Generator")
     return np.random.RandomState(seed)
+
+
+def columns(value: Any, n_features: int, names: Array | None) -> Array:
+    """Indices of different columns, from indices (negative ones too) or names."""
+    known = {} if names is None else {name: index for index, name in enumerate(names)}
+    indices = []
+    for column in [value] if isinstance(value, str | Integral) else value:
+        if isinstance(column, str) and column in known:
+            indices.append(known[column])
+        elif (
+            type(column) is not bool
+            and isinstance(column, Integral)
+            and -n_features <= int(column) < n_features
+        ):
+            indices.append(int(column) % n_features)
+        else:
+            named = f" or names among {list(known)}" if known else ""
+            refuse("columns", column, f"indices below {n_features}{named}")
+    if not indices or len(set(indices)) < len(indices):
+        refuse("columns", value, "one or more different columns")
+    return np.array(indices)

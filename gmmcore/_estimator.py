@@ -6,8 +6,10 @@ import inspect
 import reprlib
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from gmmcore._types import Array, Data
-from gmmcore.data import Source, as_source
+from gmmcore.data import Rows, Source, as_source
 from gmmcore.data.validation import check_columns
 from gmmcore.exceptions import InvalidParameterError, NotFittedError, compatible
 
@@ -25,6 +27,10 @@ class Estimator:
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
         return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep the constructor's `locals()`, unchecked, as scikit-learn requires."""
+        vars(self).update({n: v for n, v in arguments.items() if n not in ("self", "__class__")})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, by name."""
@@ -107,6 +113,11 @@ class Estimator:
         source = as_source(X, sample_weight)
         check_columns(source, type(self).__name__, self._width(), self._names)
         return source
+
+    def _require_same_columns(self, other: Estimator) -> None:
+        other._require_fit()
+        columns = Rows(np.empty((0, self._width())), names=self._names)
+        check_columns(columns, "the other model", other._width(), other._names)
 
     def _publish(self, n_features: int, names: Array | None, **fitted: Any) -> Self:
         """Replace the last fit's attributes in one step, which nothing can interrupt halfway."""

@@ -24,13 +24,13 @@ class Threads:
     def __init__(self, n_threads: int | None = 1) -> None:
         if n_threads is not None and n_threads != -1:
             _arguments.integer("n_threads", n_threads, 1)
-        self._requested = n_threads
+        self.requested = n_threads
         self._helpers: list[threading.Thread] = []
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
 
     @cached_property
     def count(self) -> int:
-        return default_threads() if self._requested in (None, -1) else self._requested or 1
+        return default_threads() if self.requested in (None, -1) else self.requested or 1
 
     def __enter__(self) -> Self:
         return self

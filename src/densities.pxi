@@ -4,59 +4,6 @@
 #
 # The mean is always subtracted first: expanding the square would cancel far from the origin.
 
-cdef enum:
-    PANEL = 4  # columns of U that are multiplied at once
-
-# Responsibilities below exp(NEGLIGIBLE) vanish in rounding next to the row's greatest.
-cdef real NEGLIGIBLE = -17.5 if SINGLE else -37.5
-cdef real UNDERFLOW = -80 if SINGLE else -700
-
-
-cdef inline Py_ssize_t packed(Py_ssize_t d, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    """Where U[row, column] is kept: in panels, after leading zeros have filled the first one."""
-    cdef size_t lead = round_up(d, PANEL) - d, panel = (column + lead) // PANEL
-    return (PANEL * panel * (panel + 1) // 2 + row + lead) * PANEL + (column + lead) % PANEL
-
-
-cdef inline void whiten(
-    const Lanes* strip, Py_ssize_t d, const real* mean, const real* factor, Lanes* centred,
-    Lanes* sums, Lanes* whitened,
-) noexcept nogil:
-    """Form U'(x - mean), a panel at a time. Keep it in `whitened` if `sums` is NULL."""
-    cdef Lanes block[PANEL][STRIP]
-    cdef Lanes x
-    cdef Py_ssize_t lead = round_up(d, PANEL) - d, first = -lead, p
-    cdef int i, j, v
-    if sums:
-        clear(sums, STRIP)
-    factor += lead * PANEL
-    while first < d:
-        for i in range(PANEL):
-            clear(block[i], STRIP)
-        for j in range(PANEL):  # the triangle on the diagonal
-            p = first + j
-            if p >= 0:
-                for v in range(STRIP):
-                    x = strip[p * VECTORS + v] - mean[p]
-                    if first + PANEL < d:
-                        centred[p * STRIP + v] = x
-                    for i in range(PANEL):
-                        if i >= j:
-                            block[i][v] += factor[p * PANEL + i] * x
-        for p in range(first):  # the rectangle above it
-            for i in range(PANEL):
-                for v in range(STRIP):
-                    block[i][v] += factor[p * PANEL + i] * centred[p * STRIP + v]
-        for i in range(PANEL):
-            for v in range(STRIP):
-                if not sums:
-                    whitened[(lead + first + i) * VECTORS + v] = block[i][v]
-                elif d > PANEL or i >= lead:
-                    sums[v] += block[i][v] * block[i][v]
-        first += PANEL
-        factor += (lead + first) * PANEL
-
-
 cdef double log_product(const real* values, Py_ssize_t n) noexcept nogil:
     """The sum of logs, taking one only when the running product nears its range."""
     cdef double logs = 0, product = 1
@@ -73,38 +20,57 @@ cdef double log_product(const real* values, Py_ssize_t n) noexcept nogil:
 cdef class Densities:
     """A mixture laid out for the loops. It never changes, so threads can share it.
 
-    `factors` has a line for each component (one in all if SHARED). A scoring method returns
-    False if some row has no finite log-density.
+    `factors` has a line for each component (one in all if SHARED). With `box`, the 2 x d bounds
+    of a uniform background, that takes the last of the weights. Without weights, every
+    constant is zero. With `gaps`, NaN marks a missing value. SHARED allows neither box nor gaps.
     """
     cdef Form form
     cdef Py_ssize_t k, d, factor_size
+    cdef Py_ssize_t lines          # of a tile's table: k, and one for a background
+    cdef bint bare
     cdef vector[real] means, factors
     cdef vector[real] origin       # SHARED: rows and means are whitened once, about this point
     cdef vector[double] constants  # log weight + log det U - d/2 log(2 pi) - offset
     cdef double offset             # the greatest of them, kept apart to spare float32 lanes
+    cdef vector[double] log_widths, middles  # of the box
+    cdef Marginals marginals
 
     def __cinit__(
-        self, Form form, const double[:] weights, const double[:, :] means,
-        const double[:, :] factors,
+        self, Form form, const double[:] weights, bint in_logs, const double[:, :] means,
+        const double[:, :] factors, const double[:, :] box=None, bint gaps=False,
     ):
         cdef Py_ssize_t c, j, k = means.shape[0], d = means.shape[1]
         self.form, self.k, self.d = form, k, d
-        expect(weights.shape[0] == k and factors.shape[0] == (1 if form == SHARED else k))
+        self.lines, self.bare = k + (box is not None), weights is None
+        expect(self.bare or weights.shape[0] == self.lines)
+        expect(factors.shape[0] == (1 if form == SHARED else k))
         expect(factors.shape[1] == (1 if form == ISOTROPIC else d if form == DIAGONAL else d * d))
-        self.constants.resize(k)
+        expect(box is None or box.shape[0] == 2 and box.shape[1] == d)
+        expect(form != SHARED or box is None and not gaps)
+        self.constants.resize(self.lines)
         self.means.resize(k * d)
         self.pack_factors(factors)
         if form == SHARED:
-            self.whiten_means(weights, means, factors[0])
+            self.whiten_means(means, factors[0])
         else:
             for c in range(k):
                 for j in range(d):
                     self.means[c * d + j] = <real>means[c, j]
+        for j in range(d if box is not None else 0):
+            self.log_widths.push_back(log(box[1, j] - box[0, j]))
+            self.middles.push_back((box[0, j] + box[1, j]) / 2)
+            self.constants[k] -= self.log_widths[j]
+        if gaps:
+            self.marginals = Marginals(form == FULL, means, factors)
+        if self.bare:
+            self.constants.assign(self.lines, 0)
+            return
         self.offset = -INFINITY
-        for c in range(k):
-            self.constants[c] += log(weights[c]) - 0.5 * d * log(2 * M_PI)
+        for c in range(self.lines):
+            self.constants[c] += weights[c] if in_logs else log(weights[c])
+            self.constants[c] -= (c < k) * 0.5 * d * log(2 * M_PI)
             self.offset = max(self.offset, self.constants[c])
-        for c in range(k):
+        for c in range(self.lines):
             self.constants[c] -= self.offset
 
     cdef pack_factors(self, const double[:, :] factors):
@@ -128,9 +94,7 @@ cdef class Densities:
         for c in range(factors.shape[0], self.k):
             self.constants[c] = self.constants[0]
 
-    cdef whiten_means(
-        self, const double[:] weights, const double[:, :] means, const double[:] factor
-    ):
+    cdef whiten_means(self, const double[:, :] means, const double[:] factor):
         cdef Py_ssize_t c, i, j, d = self.d
         cdef double value
         self.origin.resize(d)
@@ -199,10 +163,12 @@ cdef class Densities:
             self.fill_lines(tile, columns, first, 1, form, d)
             first += 1
 
-    cdef bint log_densities(self, Tile tile) noexcept nogil:
-        """Fill the tile's table and peaks. Return whether every peak is finite."""
+    cdef bint next_tile(self, Tile tile) noexcept nogil:
+        """Read on, and fill the table and peaks. False at the end, or if a peak is not finite."""
         cdef Py_ssize_t v, d = self.d
         cdef Lanes lowest = 0.0
+        if not tile.advance():
+            return False
         for v in range(tile.vectors):
             tile.peak[v] = -INFINITY
         if self.form == SHARED:
@@ -221,31 +187,68 @@ cdef class Densities:
             self.fill_table(tile, FULL, 4)
         else:
             self.fill_table(tile, FULL, d)
+        for v in range(tile.vectors if self.lines > self.k else 0):
+            tile.table[self.k * VECTORS + v] = <real>self.constants[self.k]
+        if tile.gaps is not None:
+            self.marginalize(tile, tile.gaps)
         for v in range(tile.vectors):
             lowest = minimum(lowest, tile.peak[v])
+        for v in range(tile.vectors if self.lines > self.k else 0):
+            tile.peak[v] = maximum(tile.peak[v], tile.table[self.k * VECTORS + v])
         return total(lowest) > -INFINITY
 
-    cdef void responsibilities(self, Tile tile) noexcept nogil:
+    cdef void marginalize(self, Tile tile, Gaps gaps) noexcept nogil:
+        """Replace the incomplete rows' log-densities by those of their observed columns."""
+        cdef real* table = <real*>tile.table.data()
+        cdef real* scores
+        cdef Lanes score
+        cdef real peak
+        cdef Py_ssize_t gap, group, c, i, row, groups = self.marginals.groups
+        for gap in range(gaps.count):
+            gaps.focus(gap)
+            for group in range(groups):
+                score = -0.5 * gaps.squared_distance(gap, group)
+                if not self.bare:
+                    score += gaps.volumes[group]
+                gaps.scores[gap * groups + group] = score
+            scores, row, peak = <real*>&gaps.scores[gap * groups], gaps.rows[gap], -INFINITY
+            for c in range(self.k):
+                scores[c] += <real>self.constants[c]
+                table[c * TILE_ROWS + row] = scores[c]
+                peak = max(peak, scores[c])
+            for c in range(self.k, groups * WIDTH):
+                scores[c] = -INFINITY
+            (<real*>tile.peak.data())[row] = peak
+            for i in range(gaps.m if self.lines > self.k else 0):
+                table[self.k * TILE_ROWS + row] += <real>self.log_widths[gaps.missing[i]]
+
+    cdef inline void responsibilities(self, Tile tile, bint for_entropy) noexcept nogil:
         """Log-sum-exp over the table, skipping the vectors that a component cannot reach."""
         cdef const Lanes* peak = tile.peak.data()
         cdef Lanes* mass = tile.mass.data()
+        cdef Lanes* surprise = tile.surprise.data()
         cdef Lanes* line
         cdef const uint8_t* active
-        cdef Lanes share, cutoff = NEGLIGIBLE
+        cdef Lanes below, share, cutoff = NEGLIGIBLE
         cdef Py_ssize_t c, a, v
         clear(mass, tile.vectors)
-        for c in range(self.k):
+        clear(surprise, tile.vectors if for_entropy else 0)
+        for c in range(self.lines):
             line, active = &tile.table[c * VECTORS], &tile.active[c * VECTORS]
             for a in range(tile.list_active(c, NEGLIGIBLE)):
                 v = active[a]
-                share = exp_above(line[v] - peak[v], cutoff)
+                below = line[v] - peak[v]
+                share = exp_above(below, cutoff)
                 line[v] = share
                 mass[v] += share
+                if for_entropy:
+                    surprise[v] -= share * maximum(cutoff, below)
         for v in range(tile.vectors):
             tile.scale[v] = tile.weights[v] / mass[v]
 
+    # The rest need the tile's responsibilities.
+
     cdef double log_likelihood(self, Tile tile) noexcept nogil:
-        """The tile's weighted total, once its responsibilities are known."""
         cdef double sums[WIDTH]
         cdef double result = 0
         cdef Lanes weight = 0.0
@@ -260,107 +263,24 @@ cdef class Densities:
         return result + self.offset * total(weight)
 
     cdef double entropy(self, Tile tile) noexcept nogil:
-        """The tile's weighted total of r log(1 / r), once its responsibilities are known."""
-        cdef Lanes share, result = 0.0
-        cdef Py_ssize_t c, a, v
-        for c in range(self.k):
-            for a in range(tile.n_active[c]):
-                v = tile.active[c * VECTORS + a]
-                share = tile.table[c * VECTORS + v]
-                result += share * tile.scale[v] * logarithm(tile.mass[v] / maximum(1e-30, share))
+        """The weighted total of -r log r."""
+        cdef Lanes result = 0.0
+        cdef Py_ssize_t v
+        for v in range(tile.vectors):
+            result += tile.weights[v] * logarithm(tile.mass[v]) + tile.scale[v] * tile.surprise[v]
         return total(result)
 
-    cdef Tile workspace(self, const Matrix* X):
-        expect(X.d == self.d)
-        return Tile.__new__(Tile, self.k, self.d)
+    cdef real background_share(self, Tile tile, Py_ssize_t row) noexcept nogil:
+        cdef int a
+        for a in range(tile.n_active[self.k]):
+            if tile.active[self.k * VECTORS + a] == row // WIDTH:
+                return (<real*>tile.table.data())[self.k * TILE_ROWS + row] / (
+                    (<real*>tile.mass.data())[row]
+                )
+        return 0
 
-    def totals(self, rows, const double[::1] row_weights, bint with_entropy):
-        """The weighted sums of log-density and of -r log r; None if the first is not finite."""
-        cdef Matrix X = borrow(rows)
-        cdef const double* weights = address(row_weights, X.n)
-        cdef Tile tile = self.workspace(&X)
-        cdef double log_likelihood = 0, entropy = 0
-        cdef Py_ssize_t start = 0
-        with nogil:
-            while start < X.n:
-                tile.read(&X, weights, start)
-                if not self.log_densities(tile):
-                    break
-                self.responsibilities(tile)
-                log_likelihood += self.log_likelihood(tile)
-                if with_entropy:
-                    entropy += self.entropy(tile)
-                start += tile.rows
-        if start == X.n and log_likelihood > -INFINITY:
-            return log_likelihood, entropy
-
-    def score(self, rows, real[::1] out):
-        """Write each row's log-density."""
-        cdef Matrix X = borrow(rows)
-        cdef Tile tile = self.workspace(&X)
-        cdef const real* scores = <real*>tile.peak.data()
-        cdef Py_ssize_t start = 0, i, v
-        expect(out.shape[0] == X.n)
-        with nogil:
-            while start < X.n:
-                tile.read(&X, NULL, start)
-                if not self.log_densities(tile):
-                    break
-                self.responsibilities(tile)
-                for v in range(tile.vectors):
-                    tile.peak[v] += logarithm(tile.mass[v])
-                for i in range(tile.rows):
-                    out[start + i] = <real>(scores[i] + self.offset)
-                start += tile.rows
-        return start == X.n
-
-    def label(self, rows, Py_ssize_t[::1] out):
-        """Write each row's likeliest component; the first wins a tie."""
-        cdef Matrix X = borrow(rows)
-        cdef Tile tile = self.workspace(&X)
-        cdef Lanes* best = tile.scale.data()
-        cdef const Lanes* peak = tile.peak.data()
-        cdef const Lanes* table = tile.table.data()
-        cdef Py_ssize_t start = 0, c, i, v
-        expect(out.shape[0] == X.n)
-        with nogil:
-            while start < X.n:
-                tile.read(&X, NULL, start)
-                if not self.log_densities(tile):
-                    break
-                clear(best, tile.vectors)
-                for c in range(self.k - 1, -1, -1):
-                    for v in range(tile.vectors):
-                        best[v] = if_less(
-                            maximum(-INFINITY, table[c * VECTORS + v]), peak[v], best[v], <real>c
-                        )
-                for i in range(tile.rows):
-                    out[start + i] = <int>(<real*>best)[i]
-                start += tile.rows
-        return start == X.n
-
-    def probabilities(self, rows, real[:, ::1] out):
-        """Write each row's responsibilities, keeping those that a fit would neglect."""
-        cdef Matrix X = borrow(rows)
-        cdef Tile tile = self.workspace(&X)
-        cdef Lanes* table = tile.table.data()
-        cdef Lanes share, mass
-        cdef Py_ssize_t start = 0, c, v, k = self.k
-        expect(out.shape[0] == X.n and out.shape[1] == k)
-        with nogil:
-            while start < X.n:
-                tile.read(&X, NULL, start)
-                if not self.log_densities(tile):
-                    break
-                for v in range(tile.vectors):
-                    mass = 0.0
-                    for c in range(k):
-                        share = exp_above(table[c * VECTORS + v] - tile.peak[v], UNDERFLOW)
-                        table[c * VECTORS + v] = share
-                        mass += share
-                    share = 1.0 / mass
-                    for c in range(k):
-                        table[c * VECTORS + v] *= share
-                transpose(<real*>table, TILE_ROWS, &out[start, 0], k, k, tile.rows)
-                start += tile.rows
-        return start == X.n
+    cdef Tile workspace(self, rows, const double[::1] row_weights):
+        cdef Tile tile = Tile.__new__(Tile, rows, row_weights, self.lines, self.d)
+        if self.marginals is not None:
+            tile.gaps = Gaps.__new__(Gaps, self.marginals, min(tile.X.n, <Py_ssize_t>TILE_ROWS))
+        return tile

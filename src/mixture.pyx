@@ -1,7 +1,7 @@
 """The EM pass over a block of rows, tile by tile.
 
 `Densities` (densities.pxi) turns a tile into log-densities and responsibilities. `Moments`
-(moments.pxi, sums.pxi) adds them up. This file holds the workspace that they share.
+(moments.pxi) adds them up, and scores.pxi writes them out. This file holds their workspace.
 """
 cimport cython
 from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
@@ -22,24 +22,35 @@ cpdef enum Form:
     ISOTROPIC  # one factor for each component; scatter as DIAGONAL
 
 
+# Responsibilities below exp(NEGLIGIBLE) vanish in rounding next to the row's greatest.
+cdef real NEGLIGIBLE = -17.5 if SINGLE else -37.5
+cdef real UNDERFLOW = -80 if SINGLE else -700
+
+
 @cython.final
 cdef class Tile:
-    """One thread's workspace. Every array has VECTORS vectors to a line."""
-    cdef Py_ssize_t rows, vectors
+    """One thread's window on a block, which must outlive it. A line has VECTORS vectors."""
+    cdef Matrix X
+    cdef const double* row_weights
+    cdef Py_ssize_t start, rows, vectors
+    cdef Gaps gaps
     cdef Ahead ahead
     cdef vector[Lanes] columns  # the data, a line for each column
     cdef vector[Lanes] table    # a line for each component: log-density, then exp(that - peak)
     cdef vector[Lanes] peak     # each row's greatest log-density
     cdef vector[Lanes] mass     # each row's sum of exp(log-density - peak)
     cdef vector[Lanes] scale    # responsibility times row weight = table * scale
-    cdef vector[Lanes] weights
+    cdef vector[Lanes] weights, surprise
     cdef vector[Lanes] centred, whitened
     # For each component, the vectors in which some row has a responsibility, and their number.
     cdef vector[uint8_t] active
     cdef vector[int] n_active
 
-    def __cinit__(self, Py_ssize_t k, Py_ssize_t d):
+    def __cinit__(self, rows, const double[::1] row_weights, Py_ssize_t k, Py_ssize_t d):
         cdef Py_ssize_t padded = round_up(d, 16)
+        self.X = borrow(rows)
+        self.row_weights = address(row_weights, self.X.n)
+        expect(self.X.d == d)
         self.columns.resize(padded * VECTORS)
         clear(self.columns.data() + d * VECTORS, (padded - d) * VECTORS)
         self.table.resize(k * VECTORS)
@@ -47,16 +58,28 @@ cdef class Tile:
         self.mass.resize(VECTORS)
         self.scale.resize(VECTORS)
         self.weights.resize(VECTORS)
+        self.surprise.resize(VECTORS)
         self.centred.resize(d * STRIP)
         self.whitened.resize(padded * VECTORS)
         self.active.resize(k * VECTORS)
         self.n_active.resize(k)
 
-    cdef void read(self, const Matrix* X, const double* weights, Py_ssize_t start) noexcept nogil:
-        self.rows = load_columns(X, start, self.columns.data())
+    cdef bint finished(self) noexcept nogil:
+        return self.start == self.X.n
+
+    cdef bint advance(self) noexcept nogil:
+        """Load the next rows, if there are any."""
+        cdef Py_ssize_t groups = self.n_active.size() // GROUP + 1
+        self.start += self.rows
+        if self.finished():
+            return False
+        self.rows = load_columns(&self.X, self.start, self.columns.data())
         self.vectors = vectors_for(self.rows)
-        self.ahead = plan_ahead(X, start, (self.n_active.size() // GROUP + 1) * (VECTORS // STRIP))
-        load_weights(weights, start, self.rows, self.weights.data())
+        self.ahead = plan_ahead(&self.X, self.start, groups * (VECTORS // STRIP))
+        load_weights(self.row_weights, self.start, self.rows, self.weights.data())
+        if self.gaps is not None:
+            self.gaps.collect(self.columns.data(), self.rows)
+        return True
 
     cdef inline int list_active(self, Py_ssize_t c, real margin) noexcept nogil:
         """List the vectors where component c's line of the table exceeds peak + margin."""
@@ -71,6 +94,9 @@ cdef class Tile:
         return count
 
 
+include "whitening.pxi"
+include "gaps.pxi"
 include "densities.pxi"
+include "scores.pxi"
 include "sums.pxi"
 include "moments.pxi"

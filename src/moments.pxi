@@ -7,13 +7,14 @@ cdef class Moments:
     SHARED sums each component as DIAGONAL does, and all rows together as one more component
     with a full matrix; the pooled scatter is that less the scatter of the means.
     """
-    cdef readonly double log_likelihood
+    cdef readonly double log_likelihood, entropy, background
     cdef Form form
     cdef Py_ssize_t k, d, step
     cdef bint wide
     cdef vector[real] centres
     cdef vector[double] weights, first, second
     cdef vector[Lanes] points, scaled  # a tile by rows, and add_wide's Z
+    cdef vector[Lanes] shifts, gap_sums  # for incomplete rows, with lanes across components
 
     def __cinit__(self, Form form, const double[:, :] centres):
         cdef Py_ssize_t c, j, k = centres.shape[0], d = centres.shape[1]
@@ -43,12 +44,10 @@ cdef class Moments:
             &self.second[self.second_at(c)], self.step,
         )
 
-    cdef Tile workspace(self, const Matrix* X):
-        expect(X.d == self.d)
+    cdef reserve(self):
         if self.wide:
             self.points.resize(self.step // WIDTH * LINE)
             self.scaled.resize(self.points.size())
-        return Tile.__new__(Tile, self.k, self.d)
 
     cdef void add_shares(
         self, const Lanes* columns, Shares shares, Py_ssize_t c, bint matrix
@@ -87,44 +86,95 @@ cdef class Moments:
             )
             self.add_shares(columns, shares, self.k, True)
 
-    def add_expected(self, rows, const double[::1] row_weights, Densities model):
+    cdef void add_gaps(self, Tile tile, Gaps gaps) noexcept nogil:
+        """Add the incomplete rows' expected moments, and take those rows out of the tile."""
+        cdef Py_ssize_t gap, group, row, c, i, j, d = self.d, size = 1 + d + gaps.model.size
+        cdef Lanes* sums = self.gap_sums.data()
+        cdef real* scale = <real*>tile.scale.data()
+        cdef Lanes share
+        cdef Sums own
+        clear(sums, self.gap_sums.size())
+        for gap in range(gaps.count):
+            row = gaps.rows[gap]
+            gaps.focus(gap)
+            for group in range(gaps.model.groups):
+                share = gaps.shares(gap, group, (<real*>tile.peak.data())[row]) * scale[row]
+                if less_bits(0.0, share):
+                    gaps.add_moments(gap, group, share, &self.shifts[group * d], sums + group * size)
+            scale[row] = 0
+        for c in range(self.k):
+            own = self.sums(c)
+            own.weight[0] += lane(sums, size, c, 0)[0]
+            for i in range(d):
+                own.first[i] += lane(sums, size, c, 1 + i)[0]
+                if self.form != FULL:
+                    own.second[i] += lane(sums, size, c, 1 + d + i)[0]
+                    continue
+                for j in range(i + 1):
+                    own.second[i * own.step + j] += lane(sums, size, c, 1 + d + i * d + j)[0]
+
+    cdef reserve_for_gaps(self, Marginals model):
+        cdef Py_ssize_t c, j
+        self.gap_sums.resize(model.groups * (1 + self.d + model.size))
+        self.shifts = model.means
+        for c in range(self.k):
+            for j in range(self.d):
+                lane(self.shifts.data(), self.d, c, j)[0] -= self.centres[c * self.step + j]
+
+    cdef void add_background(self, Tile tile) noexcept nogil:
+        cdef Lanes weight = 0.0
+        cdef Py_ssize_t a, v
+        for a in range(tile.n_active[self.k]):
+            v = tile.active[self.k * VECTORS + a]
+            weight += tile.table[self.k * VECTORS + v] * tile.scale[v]
+        self.background += total(weight)
+
+    def add_expected(self, rows, const double[::1] row_weights, Densities model, bint entropy):
         """The fused E-step and sums. Return False if some row has no finite log-density."""
-        cdef Matrix X = borrow(rows)
-        cdef const double* weights = address(row_weights, X.n)
-        cdef Tile tile = self.workspace(&X)
-        cdef Py_ssize_t start = 0, c
-        expect(model.k == self.k and model.d == self.d)
+        cdef Tile tile = model.workspace(rows, row_weights)
+        cdef Py_ssize_t c
+        expect(model.k == self.k and model.d == self.d and model.form == self.form)
+        self.reserve()
+        if model.marginals is not None:
+            self.reserve_for_gaps(model.marginals)
         with nogil:
-            while start < X.n:
-                tile.read(&X, weights, start)
-                if not model.log_densities(tile):
-                    break
-                model.responsibilities(tile)
+            while model.next_tile(tile):
+                if entropy:
+                    model.responsibilities(tile, True)
+                    self.entropy += model.entropy(tile)
+                else:
+                    model.responsibilities(tile, False)
                 self.log_likelihood += model.log_likelihood(tile)
+                if model.lines > self.k:
+                    self.add_background(tile)
+                if tile.gaps is not None and tile.gaps.count:
+                    self.add_gaps(tile, tile.gaps)
                 self.add_tile(tile)
-                start += tile.rows
         for c in range(self.k):  # rounding a constant moves all of its component's rows alike
             if self.weights[c] > 0:
                 self.log_likelihood += self.weights[c] * (
                     model.constants[c] - <real>model.constants[c]
                 )
-        return start == X.n
+        return tile.finished()
 
     def add_given(self, rows, const double[::1] row_weights, memberships):
-        """Sum under given memberships: a column of labels, or a column for each component."""
-        cdef Matrix X = borrow(rows), given = borrow(memberships.reshape(X.n, -1))
+        """Sum under given memberships: a column of labels, or a column for each component.
+
+        Under SHARED, each row's memberships must add up to 1.
+        """
+        cdef Tile tile = Tile.__new__(Tile, rows, row_weights, self.k, self.d)
         cdef bint labelled = memberships.ndim == 1
-        cdef const double* weights = address(row_weights, X.n)
-        cdef Tile tile = self.workspace(&X)
+        columns = memberships[:, None] if labelled else memberships
+        cdef Matrix given = borrow(columns)
         cdef Lanes* table = tile.table.data()
         cdef Lanes gap
-        cdef Py_ssize_t start = 0, c, v
-        expect(given.d == (1 if labelled else self.k))
+        cdef Py_ssize_t c, v
+        expect(given.n == tile.X.n and given.d == (1 if labelled else self.k))
+        self.reserve()
         clear(tile.peak.data(), VECTORS)
         with nogil:
-            while start < X.n:
-                tile.read(&X, weights, start)
-                load_columns(&given, start, tile.mass.data() if labelled else table)
+            while tile.advance():
+                load_columns(&given, tile.start, tile.mass.data() if labelled else table)
                 for c in range(self.k):
                     for v in range(tile.vectors if labelled else 0):
                         gap = tile.mass[v] - <real>c
@@ -133,13 +183,14 @@ cdef class Moments:
                 for v in range(tile.vectors):
                     tile.scale[v] = tile.weights[v]
                 self.add_tile(tile)
-                start += tile.rows
 
     def __iadd__(self, Moments other):
         """Add sums that were taken about the same centres."""
         cdef size_t i
         expect((self.form, self.k, self.d) == (other.form, other.k, other.d))
         self.log_likelihood += other.log_likelihood
+        self.entropy += other.entropy
+        self.background += other.background
         for i in range(self.weights.size()):
             self.weights[i] += other.weights[i]
         for i in range(self.first.size()):
@@ -148,11 +199,12 @@ cdef class Moments:
             self.second[i] += other.second[i]
         return self
 
-    def about_means(self, const double[:] floor):
-        """Return (weights, means, scatter about the means, cancellation).
+    def about_means(self, const double[:] floor, double limit):
+        """Return (weights, means, scatter about the means, doubt).
 
-        `cancellation` is the greatest ratio of a sum of squares to what is left of it, counting
-        the variance `floor` as left: rounding errors have grown by that factor.
+        Centring magnifies rounding errors by the ratio of a sum of squares to what is left of it,
+        counting the variance `floor` as left. If that passes `limit` anywhere, `doubt` holds the
+        sums of squares over `limit`; otherwise it is None.
         """
         cdef Py_ssize_t c, j, k = self.k, d = self.d
         cdef Py_ssize_t slots = 1 if self.form == SHARED else k
@@ -163,7 +215,9 @@ cdef class Moments:
         cdef double[:, ::1] means = means_out
         cdef double[:, ::1] scatter = scatter_out.reshape(slots, -1)
         cdef vector[double] shift = vector[double](d)
-        cdef double raw, left, cancellation = 0
+        cdef vector[double] doubt
+        cdef double left
+        cdef bint sound = True
         cdef Sums own, pool
         expect(floor.shape[0] == d)
         for c in range(k):
@@ -180,13 +234,10 @@ cdef class Moments:
         for c in range(slots):
             pool = self.sums(k if self.form == SHARED else c)
             for j in range(d):
-                raw = pool.second[j * (pool.step + 1) if matrices else j]
+                doubt.push_back(pool.second[j * (pool.step + 1) if matrices else j] / limit)
                 left = scatter[c, j * (d + 1) if matrices else j] + pool.weight[0] * floor[j]
-                if 0 < left < INFINITY:
-                    cancellation = max(cancellation, raw / left)
-                elif raw != 0:
-                    cancellation = INFINITY
-        return weights_out, means_out, scatter_out, cancellation
+                sound = sound and doubt.back() <= left < INFINITY
+        return weights_out, means_out, scatter_out, None if sound else np.reshape(doubt, (slots, d))
 
 
 cdef void copy_second(Sums sums, Py_ssize_t d, bint matrix, double* target) noexcept nogil:

@@ -93,3 +93,36 @@ def maximization(X, shares, family):
 def squared_distances(A, B):
     A, B = np.asarray(A, float), np.asarray(B, float)
     return sum(np.square(A[:, j, None] - B[:, j]) for j in range(A.shape[1]))
+
+
+def with_gaps(X, share=0.2, seed=0):
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
+
+
+def completion(X, weights, means, covariances, family):
+    """Row by row with gaps: log(weight * density), and each component's conditional moments."""
+    (n, d), k = X.shape, len(weights)
+    table, filled, spreads = np.empty((n, k)), np.empty((n, k, d)), np.zeros((n, k, d, d))
+    for c, matrix in enumerate(dense(covariances, family, k, d)):
+        for row, x in enumerate(np.asarray(X, float)):
+            seen = ~np.isnan(x)
+            corner, gap = matrix[np.ix_(seen, seen)], (x - means[c])[seen]
+            slopes = np.linalg.solve(corner, matrix[seen])
+            exponent = gap @ np.linalg.solve(corner, gap) + np.linalg.slogdet(2 * np.pi * corner)[1]
+            table[row, c] = np.log(weights[c]) - exponent / 2
+            filled[row, c] = means[c] + gap @ slopes
+            spreads[row, c] = matrix - matrix[:, seen] @ slopes
+    return table, filled, spreads
+
+
+def step_with_gaps(X, row_weights, *mixture):
+    """The total log-likelihood, and the mixture after one EM step."""
+    table, filled, spreads = completion(X, *mixture)
+    scores = logsumexp(table, axis=1)
+    shares = np.exp(table - scores[:, None]) * row_weights[:, None]
+    counts = shares.sum(axis=0)
+    means = np.einsum("nk,nkd->kd", shares, filled) / counts[:, None]
+    gaps = filled - means
+    seconds = np.einsum("nk,nkij->kij", shares, spreads + gaps[..., None] * gaps[..., None, :])
+    covariances = restrict(seconds / counts[:, None, None], counts, mixture[-1])
+    return row_weights @ scores, counts / counts.sum(), means, covariances

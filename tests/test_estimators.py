@@ -17,7 +17,7 @@ import sklearn
 from numpy.testing import assert_array_equal, assert_equal
 from oracles import blobs, same_partition
 from sklearn import exceptions
-from sklearn.base import clone
+from sklearn.base import clone, is_outlier_detector
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -28,7 +28,11 @@ import gmmcore
 X, Y = blobs([[0, 0, 0], [12, 0, 0], [0, 12, 12]], 300)
 LARGE = blobs([[0, 0, 0], [3, 0, 0], [0, 3, 3]], 30_000)[0]
 
-ESTIMATORS = [gmmcore.GaussianMixture(3, random_state=0)]
+ESTIMATORS = [
+    gmmcore.GaussianMixture(3, random_state=0),
+    gmmcore.BayesianGaussianMixture(3, random_state=0),
+    gmmcore.MixtureOutlierDetector(3, random_state=0),
+]
 EXPECTED_FAILURES = {}
 
 
@@ -54,13 +58,19 @@ def test_scikit_learns_checks(estimator):
 
 def test_the_groups_are_found_and_the_input_is_untouched(estimator):
     data = X.copy()
-    assert same_partition(estimator.fit_predict(data), Y)
+    labels = estimator.fit_predict(data)
+    assert is_outlier_detector(estimator) or same_partition(labels, Y)
     assert_array_equal(data, X)
 
 
 def test_a_pickle_has_the_same_state(estimator):
     estimator.fit(X)
     assert_equal(fitted_state(pickle.loads(pickle.dumps(estimator))), fitted_state(estimator))
+
+
+def test_a_saved_file_has_the_same_state(estimator, tmp_path):
+    gmmcore.save(estimator.fit(X), tmp_path / "model.npz")
+    assert_equal(vars(gmmcore.load(tmp_path / "model.npz")), vars(estimator))
 
 
 def test_any_thread_count_gives_the_same_bits(estimator):

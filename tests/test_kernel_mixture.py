@@ -1,5 +1,7 @@
 """The mixture kernels against plain NumPy, on every CPU target and precision."""
 
+from functools import partial
+
 import numpy as np
 import oracles
 import pytest
@@ -12,7 +14,7 @@ from gmmcore.data import Rows
 from gmmcore.mixture import parameters, scoring
 from gmmcore.mixture.families import FAMILIES, NotPositiveDefinite
 from gmmcore.mixture.parameters import Parameters
-from gmmcore.mixture.statistics import given_statistics, statistics
+from gmmcore.mixture.statistics import accurately, given_statistics, statistics
 
 pytestmark = pytest.mark.usefixtures("target")
 
@@ -48,6 +50,11 @@ def problem(shape, family, dtype="float64", separation=2.0):
     return X, (*mixture, family), Parameters.of(FAMILIES[family], *mixture)
 
 
+def expect(rows, threads, model, floor):
+    sum_about = partial(statistics, rows, threads, parameters=model, floor=floor)
+    return accurately(sum_about, model.means, floor)
+
+
 def assert_moments(found, X, shares, family, tolerance):
     weights, means, covariances = oracles.maximization(X, shares, family)
     close = {"rtol": tolerance, "atol": tolerance}
@@ -70,7 +77,7 @@ def test_scores(shape, family, dtype):
     chosen = shares[np.arange(len(X)), scoring.labels(rows, SERIAL, model)]
     assert_allclose(chosen, shares.max(axis=1), tolerance)
     totals = [len(X), scores.sum(), entr(shares).sum()]
-    assert_allclose(scoring.totals(rows, SERIAL, model, True), totals, tolerance, tolerance)
+    assert_allclose(scoring.totals(rows, SERIAL, model), totals, tolerance, tolerance)
 
 
 @pytest.mark.parametrize("separation", [2, 12])
@@ -80,7 +87,7 @@ def test_statistics(shape, family, dtype, separation):
     weights = np.random.default_rng(0).integers(0, 4, len(X)) / 2
     weights[0] = 1
     scores, shares = oracles.expectation(X, *mixture)
-    found = statistics(Rows(X, weights), SERIAL, model, np.full(shape[1], 1e-6))
+    found = expect(Rows(X, weights), SERIAL, model, np.full(shape[1], 1e-6))
     assert found.log_likelihood == pytest.approx(weights @ scores, rel=TOLERANCE[dtype])
     assert_moments(found, X, shares * weights[:, None], family, TOLERANCE[dtype])
 
@@ -105,7 +112,7 @@ def test_given_memberships_far_from_the_first_row(d, family):
 )
 def test_strides_change_no_bits(layout, dtype):
     X, _, model = problem((1500, 19, 3), "full", dtype)
-    a, b = (statistics(Rows(rows), SERIAL, model, np.zeros(19)) for rows in (X, layout(X)))
+    a, b = (expect(Rows(rows), SERIAL, model, np.zeros(19)) for rows in (X, layout(X)))
     assert_array_equal(a.scatter, b.scatter)
 
 
@@ -113,7 +120,7 @@ def test_statistics_add_and_scale(family):
     X, _, model = problem((900, 4, 3), family, separation=30)
     X = X[X[:, 0].argsort()]
     whole, first, rest = (
-        statistics(Rows(part), SERIAL, model, np.zeros(4)) for part in (X, X[:100], X[100:])
+        expect(Rows(part), SERIAL, model, np.zeros(4)) for part in (X, X[:100], X[100:])
     )
     for found in (first + rest, (whole + whole) * 0.5):
         for name in ("weights", "means", "scatter", "log_likelihood"):
@@ -127,7 +134,7 @@ def test_float32_overflow_falls_back_to_float64(family):
         oracles.expectation(X, *mixture)[0].sum()
     )
     assert_allclose(scoring.probabilities(Rows(X), SERIAL, model).sum(axis=1), 1, 1e-6)
-    assert statistics(Rows(X), SERIAL, model, np.zeros(3)).weights.sum() == pytest.approx(2000)
+    assert expect(Rows(X), SERIAL, model, np.zeros(3)).weights.sum() == pytest.approx(2000)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])

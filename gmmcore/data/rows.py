@@ -38,6 +38,9 @@ class Source(ABC):
     def per_row(self, task: Callable[[Rows, Threads], Array], threads: Threads) -> Any:
         """Run `task` on each chunk and join the results, which have a line for each row."""
 
+    def locate(self) -> None:  # noqa: B027
+        """Find out where each chunk starts, if that is not known."""
+
     def column(self, index: int) -> str:
         """A column as messages name it."""
         return f"column {index}" if self.names is None else f"column {self.names[index]!r}"
@@ -49,8 +52,9 @@ class Rows(Source):
     def __init__(
         self, X: Array, weights: Array | None = None, names: Array | None = None, start: int = 0
     ) -> None:
-        self.X, self.weights, self.names = X, weights, names
+        self.X, self.weights, self.names = np.asarray(X), weights, names
         self.start = start  # where these rows begin in the whole source
+        self.chunk: tuple[int, int] | None = None  # (number, start), if `start` is made up
         self.n_features = X.shape[1]
         self.in_memory = not isinstance(X, np.memmap)
         self.dtype: Precision = "float32" if X.dtype.char == "f" else "float64"
@@ -83,7 +87,9 @@ class Rows(Source):
         weights = self.weights
         if weights is not None:
             weights = np.ascontiguousarray(weights[which], dtype=np.float64)
-        return Rows(X, weights, self.names, self.start + getattr(which, "start", 0))
+        taken = Rows(X, weights, self.names, self.start + getattr(which, "start", 0))
+        taken.chunk = self.chunk
+        return taken
 
     def blocks(self, task: Callable[[Rows, slice], T], row_work: float, threads: Threads) -> T:
         """Add up `task(block, its place)` over blocks. A row costs `row_work` multiply-adds."""
@@ -101,13 +107,20 @@ class Rows(Source):
 
         return threads.total(run, -(-n // size))
 
-    def refuse_values(self) -> NoReturn:
+    def refuse_values(self, gaps: bool = False) -> NoReturn:
         """Name the first value that is not finite or, failing that, the largest."""
-        bad = ~np.isfinite(self.X)
-        row, index = np.unravel_index((bad if bad.any() else abs(self.X)).argmax(), self.X.shape)
-        value, where = self.X[row, index], f"row {self.start + row}, {self.column(int(index))}"
+        X = np.where(np.isnan(self.X), 0, self.X) if gaps else self.X
+        bad = ~np.isfinite(X)
+        row, index = map(int, np.unravel_index((bad if bad.any() else abs(X)).argmax(), X.shape))
+        value, where = X[row, index], f"row {self.start + row}"
+        if self.chunk is not None:
+            where = f"row {self.start + row - self.chunk[1]} of chunk {self.chunk[0]}"
+        where += f", {self.column(index)}"
         if np.isnan(value):
-            raise ValueError(f"X contains NaN at {where}. Drop or fill in the missing values.")
+            raise ValueError(
+                f"X contains NaN at {where}. Drop or fill in the missing values, or use a "
+                "GaussianMixture with missing='marginalize'."
+            )
         if np.isinf(value):
             raise ValueError(f"X contains infinity at {where}. Drop or replace such values.")
         raise ValueError(

@@ -52,7 +52,9 @@ def distinct(rows: Rows, survey: Survey) -> Rows:
     assert rows.weights is not None
     width = np.where(survey.high > survey.low, survey.high - survey.low, 1.0)
     direction = np.sin(np.arange(1.0, rows.n_features + 1)) / width
-    order = ((rows.X - survey.low) * direction).sum(axis=1).argsort(kind="stable")
+    places = np.nansum((rows.X - survey.low) * direction, axis=1)
+    order = places.argsort(kind="stable")
     X = rows.X[order]
-    firsts = np.flatnonzero(np.append(True, (X[1:] != X[:-1]).any(axis=1)))
+    differ = (X[1:] != X[:-1]) & ((X[1:] == X[1:]) | (X[:-1] == X[:-1]))  # NaN equals NaN
+    firsts = np.flatnonzero(np.append(True, differ.any(axis=1)))
     return Rows(X[firsts], np.add.reduceat(rows.weights[order], firsts))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -40,24 +41,27 @@ class Survey:
             )
 
 
-def _survey_block(block: Rows, _: slice) -> Survey:
-    low, high = np.empty((2, block.n_features))
-    finite = load_extent(block.dtype).extent(block.X, block.weights, low, high)
-    if not finite or low.min() < -LARGEST or high.max() > LARGEST:
-        block.refuse_values()
-    n = len(block) if block.weights is None else int(np.count_nonzero(block.weights))
-    return Survey(n, len(block), block.weight, low, high)
+def _survey_rows(rows: Rows, threads: Threads, gaps: bool) -> Survey:
+    def survey_block(block: Rows, _: slice) -> Survey:
+        low, high = np.empty((2, block.n_features))
+        finite = load_extent(block.precision).extent(block.X, block.weights, low, high)
+        if not (finite or gaps) or low.min() < -LARGEST or high.max() > LARGEST:
+            block.refuse_values(gaps)
+        n = len(block) if block.weights is None else int(np.count_nonzero(block.weights))
+        return Survey(n, len(block), block.weight, low, high)
+
+    return rows.blocks(survey_block, 8 * rows.n_features, threads)
 
 
-def _survey_rows(rows: Rows, threads: Threads) -> Survey:
-    return rows.blocks(_survey_block, 8 * rows.n_features, threads)
-
-
-def survey(source: Source, threads: Threads) -> Survey:
-    result = source.total(_survey_rows, threads)
+def survey(source: Source, threads: Threads, gaps: bool = False, whole: bool = True) -> Survey:
+    """With `gaps`, NaN is allowed. Unless the source is the `whole` data, any range will do."""
+    source.locate()
+    result = source.total(partial(_survey_rows, gaps=gaps), threads)
     require_weight(result.weight)
     width = result.high - result.low
-    for index in np.flatnonzero((width > 0) & (width < 1 / LARGEST)).tolist():
+    for index in np.flatnonzero(whole & (width != 0) & (width < 1 / LARGEST)).tolist():
+        if width[index] < 0:
+            raise ValueError(f"Nothing is observed in {source.column(index)} of X. Drop it.")
         raise ValueError(
             f"The values in {source.column(index)} of X span only {width[index]:.3g}, which is "
             "too small: their squares underflow. Rescale the column."

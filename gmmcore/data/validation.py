@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,17 +13,16 @@ NUMERIC = "biuf"
 ENCODE = "Drop it, or encode it as numbers."
 
 
-def as_source(X: Data, sample_weight: Data = None) -> Source:
-    if isinstance(X, Source):
-        return X
-    rows = as_rows(X, sample_weight)
-    for size, what in zip(rows.X.shape, ("sample", "feature"), strict=True):
-        if size == 0:
-            raise ValueError(
-                f"X is empty: it has 0 {what}(s) (shape={rows.X.shape}) while a minimum of 1 is "
-                "required."
-            )
-    return rows
+def refuse_empty(shape: tuple[int, ...]) -> None:
+    if 0 in shape:
+        raise ValueError(
+            f"X is empty: it has 0 {'feature' if shape[0] else 'sample'}(s) (shape={shape}) while "
+            "a minimum of 1 is required."
+        )
+
+
+def refuse_weight_count(shape: tuple[int, ...], n: int) -> NoReturn:
+    raise ValueError(f"sample_weight has shape {shape}, expected ({n},): one weight for each row.")
 
 
 def as_rows(X: Data, sample_weight: Data = None, start: int = 0) -> Rows:
@@ -39,7 +38,7 @@ def as_rows(X: Data, sample_weight: Data = None, start: int = 0) -> Rows:
         )
     if X.dtype.kind not in NUMERIC:
         X = _numbers(X)
-    weights = None if sample_weight is None else as_weights(sample_weight, len(X))
+    weights = None if sample_weight is None else as_weights(sample_weight, len(X), start)
     return Rows(X, weights, names, start)
 
 
@@ -127,7 +126,7 @@ def _column_numbers(values: Array, name: object) -> Array:
         raise TypeError(f"Column {name!r} of X is not numeric: {error}. {ENCODE}") from error
 
 
-def as_weights(sample_weight: Data, n: int) -> Array:
+def as_weights(sample_weight: Data, n: int, start: int = 0) -> Array:
     weights = np.asarray(sample_weight)
     if np.ma.is_masked(sample_weight):
         raise ValueError("sample_weight has masked values. Fill them in: 0 leaves a row out.")
@@ -139,13 +138,11 @@ def as_weights(sample_weight: Data, n: int) -> Array:
     if weights.ndim == 0:
         weights = np.broadcast_to(weights, n)
     if weights.shape != (n,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}, expected ({n},): one weight for each row."
-        )
+        refuse_weight_count(weights.shape, n)
     if n and not 0 <= weights.min() <= weights.max() < np.inf:
         row = int(np.argmin((weights >= 0) & (weights < np.inf)))
         raise ValueError(
-            f"sample_weight is {weights[row]} at row {row}. Weights must be finite and not "
+            f"sample_weight is {weights[row]} at row {start + row}. Weights must be finite and not "
             "negative; 0 leaves a row out."
         )
     return weights

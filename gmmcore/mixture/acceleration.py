@@ -33,7 +33,7 @@ def memory(n_parameters: int) -> int:
 
 def accelerated_steps(problem: Problem, parameters: Parameters) -> Iterator[Step]:
     kernel = load_acceleration()
-    curvature = kernel.Curvature(memory(parameters.n_free))
+    curvature = kernel.Curvature(memory(parameters.n_free()))
     log_likelihood, successor = problem.step(parameters)
     earlier = [-math.inf, -math.inf]
     step = last_gradient = None
@@ -53,7 +53,7 @@ def accelerated_steps(problem: Problem, parameters: Parameters) -> Iterator[Step
             limit = min(LONGEST, math.sqrt(max(promise, GROWTH**2 * kernel.squared_length(step))))
             step = curvature.direction(gradient, STRETCH)
             step *= min(1.0, limit / (math.sqrt(kernel.squared_length(step)) or 1.0))
-            outcome = _attempt(problem, frame, step, log_likelihood)
+            outcome = _attempt(problem, parameters, frame, step, log_likelihood)
         if outcome is None:
             curvature.forget()
             step, outcome = gradient, (successor, *problem.step(successor))
@@ -63,11 +63,11 @@ def accelerated_steps(problem: Problem, parameters: Parameters) -> Iterator[Step
 
 def _arrays(parameters: Parameters) -> tuple[Array, Array, Array]:
     factors = parameters.family.lines(parameters.precisions_cholesky)
-    return parameters.weights, parameters.means, factors
+    return parameters.all_weights, parameters.means, factors
 
 
 def _attempt(
-    problem: Problem, frame: Frame, step: Array, to_beat: float
+    problem: Problem, origin: Parameters, frame: Frame, step: Array, to_beat: float
 ) -> tuple[Parameters, float, Parameters] | None:
     """The mixture at `step`, its log-likelihood and its successor, unless it is worse."""
     family = problem.family
@@ -77,7 +77,10 @@ def _attempt(
         covariances = family.covariances(factors, problem.threads)
     if not (weights.min() > 0 and covariances.max() < 1e290 and abs(factors).max() < 1e145):
         return None
-    trial = Parameters(family, weights, means, covariances, factors)
+    noise = origin.noise and origin.noise._replace(weight=weights[-1])
+    trial = Parameters(
+        family, weights[: len(means)], means, covariances, factors, noise, origin.gaps
+    )
     try:
         log_likelihood, successor = problem.step(trial)
     except ValueError:  # the plain step raises it again if the data is the cause

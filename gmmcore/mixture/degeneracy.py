@@ -42,6 +42,12 @@ class Ridge:
             variances *= 1 + JITTER
         variances += self.variances[: variances.shape[1]]
 
+    def remove_from(self, family: Family, covariances: Array) -> None:
+        variances = family.variances(covariances)
+        variances -= self.variances[: variances.shape[1]]
+        if self.automatic and family.correlated:
+            variances /= 1 + JITTER
+
 
 def revive(family: Family, weights: Array, means: Array, covariances: Array, width: Array) -> None:
     """In place, give each empty component half of the one that holds the most scatter."""
@@ -72,7 +78,14 @@ def widen(parameters: Parameters, floors: Array) -> Parameters:
         return parameters
     covariances = parameters.covariances.copy()
     family.variances(covariances)[...] += np.maximum(lacking, 0)
-    return Parameters.of(family, parameters.weights, parameters.means, covariances)
+    return parameters.with_covariances(covariances)
+
+
+def noise_box(survey: Survey, ridge: Ridge) -> Array:
+    """The data's extent. In a constant column the background is as dense as the components."""
+    margin = np.sqrt(np.pi / 2 * ridge.variances) + 4 * np.spacing(abs(survey.low))
+    margin[survey.high > survey.low] = 0
+    return np.array([survey.low - margin, survey.high + margin])
 
 
 def ill_defined(component: int, family: Family) -> ValueError:

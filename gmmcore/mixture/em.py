@@ -3,51 +3,98 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gmmcore._threads import Threads
+from gmmcore._types import Array
 from gmmcore.data import Source
 from gmmcore.data.survey import Survey
 from gmmcore.mixture.degeneracy import EMPTY, Ridge, ill_defined, revive
 from gmmcore.mixture.families import Family, NotPositiveDefinite
-from gmmcore.mixture.parameters import Parameters
-from gmmcore.mixture.statistics import Statistics, statistics
+from gmmcore.mixture.parameters import Noise, Parameters
+from gmmcore.mixture.statistics import Statistics, accurately, statistics
+
+FIRST_NOISE_WEIGHT = 0.1
+
+
+class Given(NamedTuple):
+    """Parts of a mixture that are not to be estimated: a start, or what is held fixed."""
+
+    weights: Array | None = None
+    means: Array | None = None
+    covariances: Array | None = None
 
 
 @dataclass(frozen=True)
 class Problem:
-    """The data, and all that stays fixed while a mixture is fitted to it."""
+    """The data, and all that stays the same while a mixture is fitted to it."""
 
     source: Source
     survey: Survey
     family: Family
     ridge: Ridge
     threads: Threads
+    gaps: bool = False
+    noise_box: Array | None = None
+    fixed: Given = Given()  # noqa: RUF009
 
-    def expect(self, parameters: Parameters, safely: bool = False) -> Statistics:
+    def expect(self, parameters: Parameters, safely: bool = False, **options: bool) -> Statistics:
         """The E-step: one pass over the data."""
-        task = partial(statistics, parameters=parameters, ridge=self.ridge.variances, safely=safely)
-        return self.source.total(task, self.threads)
+        floor = self.ridge.variances
+
+        def sum_about(centres: Array, safely: bool) -> Statistics:
+            task = partial(
+                statistics, centres=centres, safely=safely, parameters=parameters, floor=floor
+            )
+            return self.source.total(partial(task, **options), self.threads)
+
+        return accurately(sum_about, parameters.means, floor, safely)
 
     def maximize(self, statistics: Statistics) -> Parameters:
         """The M-step."""
-        weights, means = statistics.weights / statistics.weights.sum(), statistics.means
+        family, fixed, total = self.family, self.fixed, statistics.weights.sum()
+        if fixed.means is not None:
+            statistics = statistics.about(fixed.means)
+        weights, means = statistics.weights / (total or 1), statistics.means
         emptied = weights.min() < EMPTY
         counts = np.maximum(statistics.weights, 1e-300) if emptied else statistics.weights
-        covariances = self.family.estimate(statistics.scatter, counts)
-        self.ridge.add_to(self.family, covariances)
-        if emptied:
+        covariances = family.estimate(statistics.scatter, counts)
+        self.ridge.add_to(family, covariances)
+        if emptied and fixed.means is None and total:
             means = means.copy()
-            revive(self.family, weights, means, covariances, self.survey.high - self.survey.low)
+            revive(family, weights, means, covariances, self.survey.high - self.survey.low)
+        elif emptied:
+            weights = counts / counts.sum()
+        background = statistics.background
+        return self.mixture(
+            weights if fixed.weights is None else fixed.weights,
+            means,
+            covariances if fixed.covariances is None else fixed.covariances,
+            FIRST_NOISE_WEIGHT if background is None else background / (total + background),
+        )
+
+    def mixture(
+        self,
+        weights: Array,
+        means: Array,
+        covariances: Array,
+        noise_weight: float = FIRST_NOISE_WEIGHT,
+    ) -> Parameters:
+        """Parameters of this problem's kind. `weights` share out what the background leaves."""
         try:
-            return Parameters.of(self.family, weights, means, covariances, self.threads)
+            factors = self.family.factors(covariances, self.threads)
         except NotPositiveDefinite as failure:
             raise ill_defined(failure.component, self.family) from None
+        noise = None
+        if self.noise_box is not None:
+            noise = Noise(min(max(noise_weight, EMPTY), 1 - 1e-9), self.noise_box)
+            weights = weights * (1 - noise.weight)
+        return Parameters(self.family, weights, means, covariances, factors, noise, self.gaps)
 
     def step(self, parameters: Parameters) -> tuple[float, Parameters]:
         """The mean log-likelihood of `parameters`, and their successor."""
@@ -57,6 +104,22 @@ class Problem:
         except ValueError:  # the faster arithmetic may have been too coarse for this step
             successor = self.maximize(self.expect(parameters, safely=True))
         return statistics.log_likelihood / self.survey.weight, successor
+
+    def resume(self, last: Parameters) -> Parameters:
+        """An earlier fit as a start."""
+        if last.noise is None and self.noise_box is None:
+            return last
+        weight = FIRST_NOISE_WEIGHT if last.noise is None else last.noise.weight
+        return self.mixture(last.weights / last.weights.sum(), last.means, last.covariances, weight)
+
+    def holding(self, names: Collection[str], start: Parameters) -> Problem:
+        """This problem with the named parts fixed where `start` has them."""
+        if not names:
+            return self
+        parts = Given(start.weights, start.means, start.covariances)
+        if start.noise is not None:
+            parts = parts._replace(weights=start.weights / start.weights.sum())
+        return replace(self, fixed=Given(**{name: getattr(parts, name) for name in names}))
 
 
 class Step(NamedTuple):

@@ -61,6 +61,13 @@ class Family(ABC):
         """Maximum-likelihood covariances."""
 
     @abstractmethod
+    def scatter(self, covariances: Array, weights: Array, d: int) -> Array:
+        """The inverse of `estimate`."""
+
+    @abstractmethod
+    def marginal(self, covariances: Array, columns: Array) -> Array: ...
+
+    @abstractmethod
     def variances(self, covariances: Array) -> Array:
         """The diagonals, as a view that broadcasts to (k, d)."""
 
@@ -136,6 +143,12 @@ class Full(Family):
     def estimate(self, scatter: Array, weights: Array) -> Array:
         return scatter / weights[:, None, None]
 
+    def scatter(self, covariances: Array, weights: Array, d: int) -> Array:
+        return covariances * weights[:, None, None]
+
+    def marginal(self, covariances: Array, columns: Array) -> Array:
+        return np.ascontiguousarray(covariances[..., columns[:, None], columns])
+
     def variances(self, covariances: Array) -> Array:
         d = covariances.shape[-1]
         return covariances.reshape(-1, d * d)[:, :: d + 1]
@@ -182,6 +195,9 @@ class Tied(Full):
     def estimate(self, scatter: Array, weights: Array) -> Array:
         return scatter[0] / weights.sum()
 
+    def scatter(self, covariances: Array, weights: Array, d: int) -> Array:
+        return covariances[None] * weights.sum()
+
     def colour(self, noise: Array, covariances: Array, component: int) -> Array:
         return super().colour(noise, covariances[None], 0)
 
@@ -211,6 +227,12 @@ class Diagonal(Family):
 
     def estimate(self, scatter: Array, weights: Array) -> Array:
         return scatter / weights[:, None]
+
+    def scatter(self, covariances: Array, weights: Array, d: int) -> Array:
+        return self.variances(covariances) * np.outer(weights, np.ones(d))
+
+    def marginal(self, covariances: Array, columns: Array) -> Array:
+        return np.ascontiguousarray(covariances[:, columns])
 
     def variances(self, covariances: Array) -> Array:
         return covariances.reshape(len(covariances), -1)
@@ -248,6 +270,9 @@ class Spherical(Diagonal):
 
     def estimate(self, scatter: Array, weights: Array) -> Array:
         return scatter.sum(axis=1) / (weights * scatter.shape[1])
+
+    def marginal(self, covariances: Array, columns: Array) -> Array:
+        return covariances.copy()
 
     def per_column(self, variances: Array, constant: Array) -> Array:
         return variances if constant.all() else np.full(len(variances), variances[~constant].mean())

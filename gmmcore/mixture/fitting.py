@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gmmcore._machine import require_memory
+from gmmcore._types import Array
 from gmmcore.mixture.acceleration import accelerated_steps, memory
-from gmmcore.mixture.em import Observer, Problem, Run, Step, converge, plain_steps
+from gmmcore.mixture.em import Given, Observer, Problem, Run, Step, converge, plain_steps
 from gmmcore.mixture.families import Family
 from gmmcore.mixture.moves import MOST_MEMBERSHIPS, Moves, twins
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.pilot import Pilot
 from gmmcore.mixture.search import Search
-from gmmcore.mixture.starts import Given, classic_start, from_labels, from_means
+from gmmcore.mixture.starts import classic_start, from_labels, from_means
 
 ALGORITHMS = ("accelerated", "em")
 
@@ -35,18 +36,27 @@ def check_memory(family: Family, k: int, d: int, n_threads: int) -> None:
     )
 
 
-def choose_start(method: str, given: Given, problem: Problem, pilot: Pilot) -> Parameters:
+def choose_start(
+    method: str, given: Given, labels: Array | None, problem: Problem, pilot: Pilot
+) -> Parameters:
+    """What is given, completed from labels, from the nearest given means, or by `method`."""
     if given.weights is not None and given.means is not None and given.covariances is not None:
-        return Parameters.of(problem.family, given.weights, given.means, given.covariances)
-    if given.labels is not None:
-        start = from_labels(problem, pilot.k, given.labels)
+        return problem.mixture(given.weights, given.means, given.covariances)
+    if labels is not None:
+        start = from_labels(problem, pilot.k, labels, pilot.fill)
     elif given.means is not None:
-        start = from_means(problem, given.means, pilot.scales)
+        start = from_means(problem, given.means, pilot.scales, pilot.fill)
     elif method == "auto":
         start = Search(problem, pilot).run()
     else:
         start = classic_start(method, problem, pilot)
-    return given.overrule(start)
+    if all(part is None for part in given):
+        return start
+    own = (start.weights / start.weights.sum(), start.means, start.covariances)
+    weights, means, covariances = (
+        a if a is not None else b for a, b in zip(given, own, strict=True)
+    )
+    return problem.mixture(weights, means, covariances)
 
 
 def finish(
@@ -78,7 +88,11 @@ def _past_saddles(start: Parameters, tol: float, problem: Problem, pilot: Pilot)
 
 def _escape(step: Step, tol: float, problem: Problem, pilot: Pilot) -> Run | None:
     pairs = twins(step.parameters)[:3]
-    if not pairs or len(pilot.sample) * pilot.k > 4 * MOST_MEMBERSHIPS:
+    if (
+        not pairs
+        or problem.fixed.means is not None
+        or len(pilot.sample) * pilot.k > 4 * MOST_MEMBERSHIPS
+    ):
         return None
     moves = Moves(problem, pilot.sample, pilot.scales, step.parameters)
     for pair in pairs:

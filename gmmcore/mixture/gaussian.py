@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
-import math
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Collection
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,19 +11,17 @@ from gmmcore import _arguments
 from gmmcore._progress import Progress
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Data, Seed
-from gmmcore.data import as_source
+from gmmcore.data import Rows, Source, as_source
+from gmmcore.data.sampling import join
 from gmmcore.data.survey import survey
-from gmmcore.exceptions import ConvergenceWarning, warn
-from gmmcore.mixture import degeneracy, fitting, starts
-from gmmcore.mixture.degeneracy import Ridge
-from gmmcore.mixture.em import Problem, Run, Step
-from gmmcore.mixture.model import MixtureModel
+from gmmcore.mixture import algebra, checks, interchange, streaming
+from gmmcore.mixture.em import Run, Step
+from gmmcore.mixture.iterative import Callback, Fit, IterativeMixture
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.pilot import Pilot
-from gmmcore.mixture.search import Search
 
 
-class GaussianMixture(MixtureModel):
+class GaussianMixture(IterativeMixture):
     """A Gaussian mixture, fitted by expectation-maximisation.
 
     Parameters
@@ -55,8 +51,16 @@ class GaussianMixture(MixtureModel):
     verbose_interval : int, default 10
     algorithm : {"accelerated", "em"}, default "accelerated"
         "em" takes textbook steps, equal to scikit-learn's. "accelerated" extrapolates them.
+    missing : {"error", "marginalize"}, default "error"
+        "marginalize" takes NaN as missing at random, in the fit and in every other method.
     labels_init : array-like of shape (n_samples,), optional
         Start from this partition of the rows.
+    noise : bool, default False
+        Add a uniform background for outliers, whose rows get the label -1.
+    fixed : collection of "weights", "means" and "covariances", default ()
+        The parts that stay at their start.
+    forgetting : float from 0 to 1, default 0
+        The share of the past that `partial_fit` forgets at each batch.
     n_threads : int, optional
         The default is OMP_NUM_THREADS, or else every usable core. It never changes the result.
     callback : callable, optional
@@ -77,16 +81,18 @@ class GaussianMixture(MixtureModel):
         The same for every iteration.
     reg_covar_ : ndarray of shape (n_features,)
         The variance that was added in each column.
+    weight_seen_ : float
+        The total weight of the rows that the model stands for.
+    noise_weight_ : float
+    noise_bounds_ : ndarray of shape (2, n_features)
+        Only with `noise`: the background's weight, and the box that sets its density.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only after fitting a frame whose column names are all strings.
     """
 
-    converged_: bool
-    n_iter_: int
-    lower_bound_: float
-    lower_bounds_: list[float]
-    reg_covar_: Array
+    forgetting: float
+    weight_seen_: float
 
     def __init__(
         self,
@@ -106,28 +112,15 @@ class GaussianMixture(MixtureModel):
         verbose: int = 0,
         verbose_interval: int = 10,
         algorithm: str = "accelerated",
+        missing: str = "error",
         labels_init: Data = None,
+        noise: bool = False,
+        fixed: str | Collection[str] = (),
+        forgetting: float = 0.0,
         n_threads: int | None = None,
-        callback: Callable[[int, float, Parameters], object] | None = None,
+        callback: Callback | None = None,
     ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.algorithm = algorithm
-        self.labels_init = labels_init
-        self.n_threads = n_threads
-        self.callback = callback
+        self._store(locals())
 
     @classmethod
     def from_parameters(
@@ -138,138 +131,112 @@ class GaussianMixture(MixtureModel):
         if len(shape) != 2 or 0 in shape:
             _arguments.refuse("means", means, "of shape (n_components, n_features)")
         k, d = shape
-        model = cls(k, covariance_type=covariance_type)
+        family = cls(covariance_type=covariance_type)._family
         parameters = Parameters.of(
-            model._family,
-            starts.check_weights("weights", weights, k),
-            starts.check_means("means", means, k, d),
-            starts.check_definite("covariances", covariances, model._family, k, d),
+            family,
+            checks.check_weights("weights", weights, k),
+            checks.check_means("means", means, k, d),
+            checks.check_definite("covariances", covariances, family, k, d),
         )
-        return model._publish_run(Run(parameters, [], converged=False), None)
+        return cls._from(parameters)
 
-    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
-        """Fit the mixture. If this fails or is interrupted, the estimator stays as it was.
+    @classmethod
+    def _from(cls, parameters: Parameters, names: Array | None = None, **settings: Any) -> Self:
+        k, d = parameters.means.shape
+        model = cls(
+            k,
+            covariance_type=parameters.covariance_type,
+            missing="marginalize" if parameters.gaps else "error",
+            noise=parameters.noise is not None,
+            **settings,
+        )
+        return model._publish(d, names, **model._run_attributes(Run(parameters, [], False)))
 
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_samples, n_features)
-        y : ignored
-        sample_weight : array-like of shape (n_samples,), optional
-            A weight of w counts like w copies of the row.
+    @classmethod
+    def from_sklearn(cls, model: Any) -> Self:
+        """A copy of a fitted `sklearn.mixture.GaussianMixture`."""
+        return interchange.from_sklearn(cls, model)
+
+    def to_sklearn(self) -> Any:
+        """A fitted `sklearn.mixture.GaussianMixture` that predicts the same."""
+        return interchange.to_sklearn(self, "GaussianMixture")
+
+    def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Update the mixture with one batch, by stepwise online EM.
+
+        The first batch needs at least `n_components` rows. A new stream keeps its first few
+        thousand rows and fits them exactly; after that, memory and time are constant.
         """
-        k, schedule, family = self._check_arguments(), self._schedule(), self._family
-        warm = self.warm_start and self.__sklearn_is_fitted__()
-        source = self._known_source(X, sample_weight) if warm else as_source(X, sample_weight)
-        rng = _arguments.random_state(self.random_state)
+        self._check_arguments()
+        if self.noise:
+            raise ValueError("partial_fit is not available with noise=True. Use fit on batches.")
+        fitted = self.__sklearn_is_fitted__()
+        if fitted and _adds_nothing(X, sample_weight):
+            return self
+        source = self._known_source(X, sample_weight) if fitted else as_source(X, sample_weight)
         with Threads(self.n_threads) as threads:
-            fitting.check_memory(family, k, source.n_features, threads.count)
-            measured = survey(source, threads)
-            measured.require_rows("n_components", k)
-            given = (
-                self._last_fit(k) if warm else self._given(k, source.n_features, measured.length)
-            )
-            pilot = Pilot(source, measured, family, k, rng, threads)
-            problem = Problem(source, measured, family, self._ridge(pilot, warm), threads)
-            before = getattr(self, "lower_bound_", -math.inf) if warm else -math.inf
-            n_starts = self.n_init if given.means is None and given.labels is None else 1
-            runs: list[Run] = []
-            while len(runs) < n_starts and not (runs and runs[-1].stopped):
-                title = f"Start {len(runs) + 1}/{n_starts}"
-                with Progress(self.verbose, title) as progress:
-                    start = fitting.choose_start(self.init_params, given, problem, pilot)
-                    observe = self._observer(progress)
-                    runs.append(fitting.finish(start, schedule, problem, pilot, observe, before))
-            if len(runs) > 1 and self.init_params == "auto":
-                search = Search(problem, pilot)
-                best = max(runs, key=lambda run: search.judge(run.parameters).fit)
-            else:
-                best = max(runs, key=lambda run: run.log_likelihood)
-        if best.history and not best.converged and not best.stopped:
-            warn(
-                ConvergenceWarning,
-                f"The fit did not converge in max_iter={self.max_iter} iterations. Raise max_iter "
-                "or tol, continue with warm_start=True, or use fewer components.",
-            )
-        if best.history:
-            degeneracy.report(best.parameters, problem.ridge, measured, source)
-        return self._publish_run(best, source.names, reg_covar_=problem.ridge.variances)
+            if not fitted:
+                return self._restart(source, threads)
+            early = self._early_rows(source)
+            if early is not None and len(early) >= vars(self)["_next_refit_"]:
+                return self._restart(early, threads)
+            return self._step(source, early, threads)
 
-    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
-        """`fit`, then `predict` on the same rows."""
-        return self.fit(X, sample_weight=sample_weight).predict(X)
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        _arguments.number("forgetting", self.forgetting, 0, 1)
 
-    def _check_arguments(self) -> int:
-        _arguments.integer("n_init", self.n_init, 1)
-        _arguments.choice("init_params", self.init_params, starts.METHODS)
-        _arguments.flag("warm_start", self.warm_start)
-        _arguments.integer("verbose", self.verbose, 0)
-        _arguments.integer("verbose_interval", self.verbose_interval, 1)
-        _arguments.function("callback", self.callback)
-        if isinstance(self.reg_covar, str):
-            _arguments.choice("reg_covar", self.reg_covar, ["auto"])
-        else:
-            _arguments.number("reg_covar", self.reg_covar, 0)
-        return _arguments.integer("n_components", self.n_components, 1)
+    def _early_rows(self, batch: Source) -> Rows | None:
+        """The stream so far, this batch included, while it is still being kept."""
+        state = vars(self)
+        if "_early_rows_" not in state or not isinstance(batch, Rows) or not batch.in_memory:
+            return None
+        kept = Rows(state["_early_rows_"], state["_early_weights_"] * (1 - self.forgetting))
+        rows = join([kept, batch.take(slice(0, None))])
+        rows.names = self._names
+        return rows
 
-    def _schedule(self) -> fitting.Schedule:
-        return fitting.Schedule(
-            _arguments.choice("algorithm", self.algorithm, fitting.ALGORITHMS),
-            _arguments.number("tol", self.tol, 0),
-            _arguments.integer("max_iter", self.max_iter, 0),
-        )
+    def _restart(self, source: Source, threads: Threads) -> Self:
+        """Fit all that the stream has had."""
+        fit, state = self._fit(source, threads, ridge=self._kept_ridge()), {}
+        parameters = fit.run.parameters
+        if self.__sklearn_is_fitted__() and self.means_init is None:
+            parameters = parameters.select(algebra.matching(parameters, self._parameters))
+        wanted = streaming.early_rows_wanted(parameters)
+        if isinstance(source, Rows) and len(source) < wanted and self.labels_init is None:
+            state = _keep(join([source.take(slice(0, None))]), min(2 * len(source), wanted))
+        return self._publish_fit(fit._replace(run=fit.run._replace(parameters=parameters)), **state)
 
-    def _given(self, k: int, d: int, n: int) -> starts.Given:
-        family, parts = self._family, {}
-        if self.weights_init is not None:
-            parts["weights"] = starts.check_weights("weights_init", self.weights_init, k)
-        if self.means_init is not None:
-            parts["means"] = starts.check_means("means_init", self.means_init, k, d)
-        if self.precisions_init is not None:
-            precisions = starts.check_definite(
-                "precisions_init", self.precisions_init, family, k, d
-            )
-            parts["covariances"] = family.inverse(precisions)
-        if self.labels_init is not None:
-            parts["labels"] = starts.check_labels("labels_init", self.labels_init, k, n)
-        return starts.Given(**parts)
+    def _step(self, source: Source, early: Rows | None, threads: Threads) -> Self:
+        last, measured = self._last_fit(), survey(source, threads, self._gaps, whole=False)
+        rng = _arguments.random_state(self.random_state if self._kept_ridge() is None else None)
+        pilot = Pilot(source, measured, last.family, len(last.means), rng, threads, last.gaps)
+        problem = self._problem(pilot, self._kept_ridge()).holding(self._fixed, last)
+        # A model that was never fitted weighs as much as its first batch.
+        seen = getattr(self, "weight_seen_", measured.weight)
+        counts = getattr(self, "_counts_", last.weights * seen) * (1 - self.forgetting)
+        log_likelihood, parameters, counts = streaming.online_step(problem, last, counts)
+        n_iter = getattr(self, "n_iter_", 0) + 1
+        if observe := self._observer(Progress(0, "")):
+            observe(n_iter, Step(log_likelihood, parameters, np.nan))
+        state = {} if early is None else _keep(early, vars(self)["_next_refit_"])
+        state |= {"n_iter_": n_iter, "weight_seen_": float(counts.sum())}
+        if problem.fixed.weights is not None:
+            state["_counts_"] = counts
+        results = self._results(Fit(Run(parameters, [log_likelihood], False), problem, pilot))
+        return self._publish(source.n_features, self._names, **(results | state))
 
-    def _last_fit(self, k: int) -> starts.Given:
-        last = self._parameters
-        if len(last.means) != k:
-            raise ValueError(
-                f"warm_start continues a fit of {len(last.means)} components, but n_components is "
-                f"now {k}. Set warm_start=False to start afresh."
-            )
-        return starts.Given(last.weights, last.means, last.covariances)
+    def _reordered(self, order: Array) -> dict[str, Any]:
+        counts = {"_counts_": vars(self)["_counts_"][order]} if hasattr(self, "_counts_") else {}
+        return super()._reordered(order) | counts
 
-    def _ridge(self, pilot: Pilot, warm: bool) -> Ridge:
-        if not isinstance(self.reg_covar, str):
-            return Ridge(np.full(pilot.source.n_features, float(self.reg_covar)), automatic=False)
-        if warm and hasattr(self, "reg_covar_") and self.reg_covar_.all():
-            return Ridge(self.reg_covar_, automatic=True)
-        return pilot.ridge
 
-    def _observer(self, progress: Progress) -> Callable[[int, Step], object] | None:
-        def observe(iteration: int, step: Step) -> object:
-            figures = f"log-likelihood {step.log_likelihood:.6f}, gain {step.gain:.1e}"
-            progress.show(iteration, figures)
-            if self.verbose > 1 and iteration % self.verbose_interval == 0:
-                progress.write(f"Iteration {iteration}: {figures}")
-            if self.callback is None:
-                return False
-            answer = self.callback(iteration, step.log_likelihood, copy.deepcopy(step.parameters))
-            return answer is True or answer is np.True_
+def _keep(rows: Rows, next_refit: int) -> dict[str, Any]:
+    return {"_early_rows_": rows.X, "_early_weights_": rows.weights, "_next_refit_": next_refit}
 
-        return observe if self.verbose or self.callback is not None else None
 
-    def _publish_run(self, run: Run, names: Array | None, **more: object) -> Self:
-        return self._publish(
-            run.parameters.means.shape[1],
-            names,
-            converged_=run.converged,
-            n_iter_=len(run.history),
-            lower_bound_=run.log_likelihood,
-            lower_bounds_=run.history,
-            **self._attributes(run.parameters),
-            **more,
-        )
+def _adds_nothing(X: Data, sample_weight: Data) -> bool:
+    """Whether a batch in memory is empty or weightless."""
+    if hasattr(type(X), "to_delayed") or not hasattr(X, "__len__"):
+        return False
+    return len(X) == 0 or (np.shape(sample_weight) == (len(X),) and not np.any(sample_weight))

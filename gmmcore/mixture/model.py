@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,10 +14,15 @@ from gmmcore import _arguments
 from gmmcore._estimator import Estimator
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Data, Seed
-from gmmcore.data.validation import require_weight
-from gmmcore.mixture import scoring
+from gmmcore.data import as_source
+from gmmcore.data.validation import check_columns, require_weight
+from gmmcore.mixture import algebra, scoring
+from gmmcore.mixture.drawing import draw
 from gmmcore.mixture.families import FAMILIES, Family
-from gmmcore.mixture.parameters import Parameters
+from gmmcore.mixture.parameters import Noise, Parameters
+
+if TYPE_CHECKING:
+    from gmmcore.mixture.gaussian import GaussianMixture
 
 
 class MixtureModel(Estimator):
@@ -27,12 +33,16 @@ class MixtureModel(Estimator):
     covariance_type: str
     random_state: Seed
     n_threads: int | None
+    missing: str = "error"
+    fixed: str | Collection[str] = ()
 
     weights_: Array
     means_: Array
     covariances_: Array
     precisions_: Array
     precisions_cholesky_: Array
+    noise_weight_: float
+    noise_bounds_: Array
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "means_")
@@ -61,11 +71,26 @@ class MixtureModel(Estimator):
         else:
             covariances = family.covariances(factors)
         weights = np.ascontiguousarray(self.weights_, np.float64)
-        return Parameters(family, weights, means, covariances, factors)
+        noise = (
+            Noise(self.noise_weight_, self.noise_bounds_) if "noise_weight_" in vars(self) else None
+        )
+        return Parameters(family, weights, means, covariances, factors, noise, self._gaps)
 
-    @staticmethod
-    def _attributes(parameters: Parameters) -> dict[str, Any]:
+    @property
+    def _gaps(self) -> bool:
+        return _arguments.choice("missing", self.missing, ("error", "marginalize")) != "error"
+
+    @property
+    def _fixed(self) -> set[str]:
+        names = [self.fixed] if isinstance(self.fixed, str) else self.fixed
+        if not isinstance(names, Collection):
+            _arguments.refuse("fixed", names, "a collection of 'weights', 'means', 'covariances'")
         return {
+            _arguments.choice("fixed", name, ("weights", "means", "covariances")) for name in names
+        }
+
+    def _attributes(self, parameters: Parameters) -> dict[str, Any]:
+        attributes = {
             "weights_": parameters.weights,
             "means_": parameters.means,
             "covariances_": parameters.covariances,
@@ -73,31 +98,48 @@ class MixtureModel(Estimator):
             "precisions_": parameters.family.precisions(parameters.precisions_cholesky),
             "_fitted_family_": parameters.family.name,
         }
+        if parameters.noise is None:
+            return attributes
+        weight, box = parameters.noise
+        return attributes | {"noise_weight_": float(weight), "noise_bounds_": box}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "marginalize"
+        return tags
 
     def _per_row(self, task: Callable[..., Array], X: Data) -> Array:
         source = self._known_source(X)
         with Threads(self.n_threads) as threads:
             return source.per_row(partial(task, parameters=self._parameters), threads)
 
-    def _totals(self, X: Data, sample_weight: Data, entropy: bool = False) -> list[float]:
+    def _totals(self, X: Data, sample_weight: Data) -> list[float]:
         source = self._known_source(X, sample_weight)
-        task = partial(scoring.totals, parameters=self._parameters, entropy=entropy)
+        task = partial(scoring.totals, parameters=self._parameters)
         with Threads(self.n_threads) as threads:
             totals: list[float] = source.total(task, threads).tolist()
         require_weight(totals[0])
         return totals
 
     def predict(self, X: Data) -> Array:
-        """The likeliest component of each row, as an array of shape (n_samples,)."""
+        """The likeliest component of each row, or -1 for noise; of shape (n_samples,)."""
         return self._per_row(scoring.labels, X)
 
     def predict_proba(self, X: Data) -> Array:
-        """Each component's probability for each row, of shape (n_samples, n_components)."""
+        """Each row's probability for each component, and in a last column for any noise."""
         return self._per_row(scoring.probabilities, X)
 
     def score_samples(self, X: Data) -> Array:
         """The log-density at each row, of shape (n_samples,)."""
         return self._per_row(scoring.log_densities, X)
+
+    def mahalanobis(self, X: Data) -> Array:
+        """Each row's distance (not squared) from each component, in its standard deviations."""
+        return self._per_row(scoring.distances, X)
+
+    def impute(self, X: Data) -> Array:
+        """A copy of X in which each NaN is replaced by its mean, given the rest of its row."""
+        return self._per_row(scoring.imputed, X)
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """The mean log-density of the rows, weighted by `sample_weight`. `y` is ignored."""
@@ -116,11 +158,11 @@ class MixtureModel(Estimator):
 
     def icl(self, X: Data, sample_weight: Data = None) -> float:
         """BIC plus twice the entropy of the responsibilities, which favours distinct clusters."""
-        weight, log_likelihood, entropy = self._totals(X, sample_weight, entropy=True)
+        weight, log_likelihood, entropy = self._totals(X, sample_weight)
         return self._n_parameters() * math.log(weight) - 2 * (log_likelihood - entropy)
 
     def _n_parameters(self) -> int:
-        return self._parameters.n_free
+        return self._parameters.n_free(self._fixed)
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> tuple[Array, Array]:
         """Draw rows from the mixture.
@@ -142,17 +184,79 @@ class MixtureModel(Estimator):
         with Threads(self.n_threads) as threads:
             return draw(parameters, n, rng, threads)
 
+    def marginal(self, columns: Data) -> GaussianMixture:
+        """The mixture over these columns (indices or names), in the order given."""
+        indices = self._column_indices(columns)
+        return self._derived(algebra.marginal(self._point_estimate, indices), indices)
 
-def draw(
-    parameters: Parameters, n: int, rng: np.random.RandomState, threads: Threads
-) -> tuple[Array, Array]:
-    counts = rng.multinomial(n, parameters.weights / parameters.weights.sum())
-    labels = np.repeat(np.arange(len(counts)), counts)
-    X = np.empty((n, parameters.means.shape[1]))
-    seed = int(rng.randint(2**31))
-    for c, end in enumerate(np.cumsum(counts)):
-        noise = np.random.default_rng([seed, c]).standard_normal((counts[c], X.shape[1]))
-        X[end - counts[c] : end] = parameters.means[c] + parameters.family.colour(
-            noise, parameters.covariances, c
+    def conditional(self, columns: Data, values: Data) -> GaussianMixture:
+        """The mixture over the other columns, given that `columns` have these values."""
+        indices, rest = self._conditioning("conditional", columns)
+        values = _arguments.array("values", np.ravel(values), indices.shape)
+        return self._derived(algebra.conditional(self._point_estimate, indices, values), rest)
+
+    def regress(self, columns: Data, X: Data, return_covariance: bool = False) -> Any:
+        """Predict the other columns from these.
+
+        Parameters
+        ----------
+        columns : list of int or str
+            The columns that are known.
+        X : array-like of shape (n_samples, len(columns))
+            Their values.
+        return_covariance : bool, default False
+
+        Returns
+        -------
+        means : ndarray of shape (n_samples, n_others)
+        covariances : ndarray of shape (n_samples, n_others, n_others), on request
+        """
+        indices, rest = self._conditioning("regress", columns)
+        source, names = as_source(X), None if self._names is None else self._names[indices]
+        check_columns(source, "regress", len(indices), names)
+        ordered = algebra.marginal(self._point_estimate, np.append(indices, rest))
+        task = partial(
+            algebra.regression, parameters=ordered, with_covariance=bool(return_covariance)
         )
-    return X, labels
+        with Threads(self.n_threads) as threads:
+            result = source.per_row(task, threads)
+        return (result[:, 0], result[:, 1:]) if return_covariance else result[:, 0]
+
+    @property
+    def _point_estimate(self) -> Parameters:
+        return self._parameters._replace(posterior=None)
+
+    def _column_indices(self, columns: Data) -> Array:
+        self._require_fit()
+        return _arguments.columns(columns, self._width(), self._names)
+
+    def _conditioning(self, method: str, columns: Data) -> tuple[Array, Array]:
+        """The given columns and the others."""
+        indices = self._column_indices(columns)
+        if self._parameters.noise is not None:
+            raise ValueError(f"{method} is not available for a model with noise=True.")
+        rest = algebra.other_columns(self._parameters, indices)
+        if not len(rest):
+            _arguments.refuse("columns", columns, "fewer than all the columns")
+        return indices, rest
+
+    def _derived(self, parameters: Parameters, columns: Array) -> GaussianMixture:
+        from gmmcore.mixture.gaussian import GaussianMixture
+
+        names = None if self._names is None else self._names[columns]
+        settings = {"random_state": self.random_state, "n_threads": self.n_threads}
+        return GaussianMixture._from(copy.deepcopy(parameters), names, **settings)
+
+    def align_to(self, other: MixtureModel) -> Self:
+        """Renumber the components, in place, so that each has the number of its match in `other`.
+
+        With more components than `other`, the new ones come last. With fewer, those whose match
+        has too high a number take the numbers that are left.
+        """
+        parameters, earlier = self._parameters, other._parameters
+        self._require_same_columns(other)
+        vars(self).update(self._reordered(algebra.matching(parameters, earlier)))
+        return self
+
+    def _reordered(self, order: Array) -> dict[str, Any]:
+        return self._attributes(self._parameters.select(order))

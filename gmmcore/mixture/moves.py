@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,9 +40,20 @@ class Moves:
 
     def __init__(self, problem: Problem, sample: Rows, scales: Array, parameters: Parameters):
         assert sample.weights is not None
-        self.problem, self.sample, self.parameters = problem, sample, parameters
-        self.weights, self.scales = sample.weights / sample.weights.sum(), scales
-        self.shares = scoring.probabilities(sample, problem.threads, parameters)
+        self.problem, self.observed, self.scales = problem, sample, scales
+        threads, X, weights = problem.threads, sample.X, sample.weights
+        self.background = None
+        if parameters.gaps:
+            X = scoring.imputed(sample, threads, parameters)
+        if parameters.noise is not None:  # the moves see only what the background leaves
+            share = scoring.probabilities(sample, threads, parameters)[:, -1]
+            self.background, weights = (
+                (weights * share).sum(),
+                weights * (1 + 1e-9 - share.astype(float)),
+            )
+        self.sample, self.weights = Rows(X, weights), weights / weights.sum()
+        self.parameters = parameters._replace(noise=None)
+        self.shares = scoring.probabilities(sample, threads, self.parameters)
         self.labels = self.shares.argmax(axis=1)
 
     @cached_property
@@ -68,7 +80,7 @@ class Moves:
         """Minus the log-likelihood once the pair has become one Gaussian."""
         shares = self._merged(merge)
         shares[:, merge] = shares[:, merge.into, None] / 2
-        return -scoring.totals(self.sample, self.problem.threads, self._maximize(shares))[1]
+        return -scoring.totals(self.observed, self.problem.threads, self._maximize(shares))[1]
 
     def split(self, component: int, members: Array) -> Split | None:
         """The better cut of these rows: across their main axis, or their most two-humped column."""
@@ -101,10 +113,10 @@ class Moves:
     def promising(self) -> Iterator[Parameters]:
         """Mixtures one move away, likeliest to help first."""
         pairs = [
-            (i + j, i, merge, split)
+            (i + j + 3 * (split.component == merge.into), i, merge, split)
             for i, merge in enumerate(self.merges)
             for j, split in enumerate(self.splits)
-            if split.component not in (merge.spare, merge.into)
+            if split.component != merge.spare
         ]
         for *_, merge, split in sorted(pairs, key=lambda pair: pair[:2]):
             yield self.apply(merge, split)
@@ -139,9 +151,10 @@ class Moves:
 
     def _maximize(self, shares: Array) -> Parameters:
         problem, k = self.problem, shares.shape[1]
-        return problem.maximize(
-            given_statistics(self.sample, problem.threads, problem.family, k, shares.__getitem__)
+        found = given_statistics(
+            self.sample, problem.threads, problem.family, k, shares.__getitem__
         )
+        return problem.maximize(replace(found, background=self.background))
 
 
 def _main_axis(columns: Array, weights: Array) -> Array:
@@ -174,8 +187,7 @@ def _best_cut(values: Array, weights: Array) -> tuple[float, float]:
 
 def twins(parameters: Parameters) -> list[tuple[int, int]]:
     """Pairs of components that nearly coincide. They sit on a saddle, where EM all but stops."""
-    means = parameters.means
-    variances = np.broadcast_to(parameters.family.variances(parameters.covariances), means.shape)
+    means, variances = parameters.means, parameters.variances
     pairs = []
     for c in range(1, len(means)):
         pooled = variances[:c] + variances[c]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -30,6 +31,20 @@ def safest_arithmetic(family: Family) -> Arithmetic:
     return Arithmetic("float64", Form.FULL if family.form == Form.SHARED else family.form)
 
 
+class Noise(NamedTuple):
+    """A uniform background. Its density is that of the box, inside it and outside."""
+
+    weight: float
+    box: Array  # the lower and upper bound of each column
+
+
+class Posterior(NamedTuple):
+    """What a variational fit knows beyond the point estimates."""
+
+    counts: Array
+    log_weights: Array  # expected log weights, and what uncertainty takes from each density
+
+
 class Parameters(NamedTuple):
     """A mixture, in the shapes of scikit-learn's fitted attributes. Treat it as immutable."""
 
@@ -38,6 +53,9 @@ class Parameters(NamedTuple):
     means: Array
     covariances: Array
     precisions_cholesky: Array
+    noise: Noise | None = None
+    gaps: bool = False  # whether NaN marks a missing value
+    posterior: Posterior | None = None
 
     @classmethod
     def of(
@@ -50,14 +68,37 @@ class Parameters(NamedTuple):
     ) -> Parameters:
         return cls(family, weights, means, covariances, family.factors(covariances, threads))
 
+    def with_covariances(self, covariances: Array) -> Parameters:
+        factors = self.family.factors(covariances)
+        return self._replace(covariances=covariances, precisions_cholesky=factors)
+
     @property
     def covariance_type(self) -> str:
         return self.family.name
 
     @property
-    def n_free(self) -> int:
+    def all_weights(self) -> Array:
+        """The components' weights, then the background's."""
+        return self.weights if self.noise is None else np.append(self.weights, self.noise.weight)
+
+    @property
+    def variances(self) -> Array:
+        """Of shape (k, d), whatever the family."""
+        return np.broadcast_to(self.family.variances(self.covariances), self.means.shape)
+
+    @property
+    def matrices(self) -> Array:
+        """The covariances, of shape (k, d, d)."""
+        return self.family.matrices(self.covariances, *self.means.shape)
+
+    @property
+    def row_work(self) -> float:
+        return self.family.work(*self.means.shape)
+
+    def n_free(self, fixed: Collection[str] = ()) -> int:
         k, d = self.means.shape
-        return self.family.n_parameters(k, d) + k * d + k - 1
+        parts = {"weights": k - 1, "means": k * d, "covariances": self.family.n_parameters(k, d)}
+        return sum(n for name, n in parts.items() if name not in fixed) + (self.noise is not None)
 
     def select(self, components: Array) -> Parameters:
         """These components, in this order, with their weights as they are."""
@@ -66,14 +107,17 @@ class Parameters(NamedTuple):
             means=self.means[components],
             covariances=self.family.select(self.covariances, components),
             precisions_cholesky=self.family.select(self.precisions_cholesky, components),
+            posterior=self.posterior and Posterior(*(part[components] for part in self.posterior)),
         )
 
     def fastest_arithmetic(self, rows: Rows) -> Arithmetic:
         """float32 for float32 rows, and whitening once for "tied", where they lose no accuracy."""
-        form = self.family.form
+        safest, form = safest_arithmetic(self.family), self.family.form
+        if self.gaps or self.noise is not None:
+            form = safest.form
         single = len(rows) > FEW_ROWS and rows.precision == "float32"
         if not single and form != Form.SHARED:
-            return Arithmetic("float64", form)
+            return safest
         precisions = self.family.precision_diagonals(self.precisions_cholesky)
         spread = 0.0
         if form == Form.SHARED:
@@ -84,13 +128,23 @@ class Parameters(NamedTuple):
             in_range = precisions.min() > 1e-20 and precisions.max() < 1e20
             if in_range and max(spread, collinearity, offset / 100) < CANCELLATION_LIMIT["float32"]:
                 return Arithmetic("float32", form)
-        if spread < CANCELLATION_LIMIT["float64"]:
-            return Arithmetic("float64", form)
-        return safest_arithmetic(self.family)
+        return Arithmetic("float64", form) if spread < CANCELLATION_LIMIT["float64"] else safest
 
-    def densities(self, arithmetic: Arithmetic) -> Densities:
+    def densities(self, arithmetic: Arithmetic, weighted: bool = True) -> Densities:
+        """The kernel's copy. Unless `weighted`, it measures distances and has no background."""
         factors = self.family.lines(self.precisions_cholesky)
         if arithmetic.form != self.family.form:
             factors = np.broadcast_to(factors, (len(self.means), factors.shape[1]))
-        kernel = load_mixture(arithmetic.precision)
-        return kernel.Densities(arithmetic.form, self.weights, self.means, factors)
+        weights = box = None
+        if weighted:
+            weights = self.all_weights if self.posterior is None else self.posterior.log_weights
+            box = self.noise and self.noise.box
+        return load_mixture(arithmetic.precision).Densities(
+            arithmetic.form,
+            weights,
+            self.posterior is not None,
+            self.means,
+            factors,
+            box,
+            self.gaps,
+        )

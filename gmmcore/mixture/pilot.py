@@ -2,23 +2,39 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
-from gmmcore._threads import Threads
+from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array
-from gmmcore.cluster.lloyd import Assignment, lloyd
+from gmmcore.cluster.lloyd import Assignment, assign, lloyd
 from gmmcore.cluster.seeding import greedy_seeds
 from gmmcore.data import Rows, Source
 from gmmcore.data.sampling import draw_sample
 from gmmcore.data.survey import Survey
+from gmmcore.mixture import scoring
 from gmmcore.mixture.degeneracy import Ridge
 from gmmcore.mixture.families import FAMILIES, Family
+from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.statistics import column_moments, given_statistics
 
 LEAST_SAMPLE = 8000
+DONORS = 200
+DWARFED = 100
 MOST_SAMPLE_VALUES = 2**22
+
+
+def balls(centres: Array, scales: Array) -> Parameters:
+    """A mixture whose likeliest component is the nearest centre, in these units."""
+    k = len(centres)
+    variances = np.tile(np.square(scales), (k, 1))
+    return Parameters.of(FAMILIES["diag"], np.full(k, 1 / k), centres, variances)
+
+
+def _fill_from(rows: Rows, donors: Parameters) -> Rows:
+    return Rows(scoring.imputed(rows, SERIAL, donors), rows.weights)
 
 
 class Pilot:
@@ -32,9 +48,11 @@ class Pilot:
         k: int,
         rng: np.random.RandomState,
         threads: Threads,
+        gaps: bool = False,
+        noise: bool = False,
     ) -> None:
         self.source, self.survey, self.family, self.k = source, survey, family, k
-        self.rng, self.threads = rng, threads
+        self.rng, self.threads, self.gaps, self.noise = rng, threads, gaps, noise
         self.constant: Array = survey.high == survey.low
         d = source.n_features
         wanted = min(12 * k * max(family.rows_needed(d), 8), MOST_SAMPLE_VALUES // d)
@@ -47,14 +65,51 @@ class Pilot:
         return draw_sample(self.source, self.survey, self.size, seed, self.threads)
 
     @cached_property
+    def fill(self) -> Callable[[Rows], Rows] | None:
+        """For starts, a function that fills each gap from the nearest of some complete rows."""
+        if not self.gaps:
+            return None
+        X = self.sample.X.astype(np.float64)
+        lacking = np.isnan(X)
+        X = np.where(lacking.all(axis=0), self.survey.low, X)
+        variances = np.nanvar(X, axis=0)
+        order = self.rng.permutation(len(X))
+        chosen = X[order[lacking[order].sum(axis=1).argsort(kind="stable")[: DONORS + 4 * self.k]]]
+        chosen = np.where(np.isnan(chosen), np.nanmean(X, axis=0), chosen)
+        return partial(
+            _fill_from, donors=balls(chosen, 1e-4 * np.sqrt(variances + (variances == 0)))
+        )
+
+    @cached_property
+    def filled(self) -> Rows:
+        return self.sample if self.fill is None else self.fill(self.sample)
+
+    @cached_property
     def _moments(self) -> tuple[Array, Array]:
-        return column_moments(self.sample, self.threads)
+        return column_moments(self.filled, self.threads)
+
+    @cached_property
+    def _sorted_columns(self) -> Array:
+        return np.sort(self.filled.X.T, axis=1).astype(np.float64)
+
+    @cached_property
+    def _bulk_variances(self) -> Array:
+        """Each column's squared interquartile range, which outliers cannot inflate; inf for 0."""
+        ordered, quarter = self._sorted_columns, len(self.filled) // 4
+        squares = np.square(ordered[:, -1 - quarter] - ordered[:, quarter])
+        return np.where(squares > 1e-280, squares, np.inf)
 
     @cached_property
     def variances(self) -> Array:
-        """Each column's variance. The range stands in if the sample shows none, and then 1."""
+        """Each column's variance, or that of its bulk where outliers dwarf it.
+
+        If the sample shows none, the squared range stands in, and for a constant column 1.
+        """
+        variances, bulk = self._moments[1], self._bulk_variances
+        variances = np.where(variances > DWARFED * bulk, bulk, variances)
         width = np.where(self.constant, 1.0, self.survey.high - self.survey.low)
-        return np.where(np.ptp(self.sample.X, axis=0) > 0, self._moments[1], np.square(width))
+        varies = self._sorted_columns[:, -1] > self._sorted_columns[:, 0]
+        return np.where(varies, variances, np.square(width))
 
     @cached_property
     def scales(self) -> Array:
@@ -63,9 +118,22 @@ class Pilot:
 
     @cached_property
     def standardised(self) -> Rows:
+        """The sample as K-means sees it. With noise, isolated rows weigh next to nothing."""
         assert self.sample.weights is not None
-        X = (self.sample.X - self._moments[0]) / self.scales
-        return Rows(X, self.sample.weights / self.sample.weights.mean())
+        X = (self.filled.X - self._moments[0]) / self.scales
+        weights = self.sample.weights / self.sample.weights.mean()
+        if self.noise and len(X) > 4 * self.k:
+            # A row is isolated if it is far from all of one random set of rows, or of another.
+            size = min(DONORS + 4 * self.k, len(X) // 2)
+            sets = self.rng.permutation(len(X))[: 2 * size].reshape(2, size)
+            reach = np.maximum(*(assign(Rows(X), X[s], self.threads).distances for s in sets))
+            weights[reach > 4 * np.quantile(reach, 0.8)] *= 1e-30
+        return Rows(X, weights)
+
+    @property
+    def partitioned(self) -> Rows:
+        """The rows that `partition` labels, in their own units."""
+        return Rows(self.filled.X, self.standardised.weights)
 
     def partition(self) -> Assignment:
         """K-means labels for the sample, from a fresh random start."""
@@ -84,14 +152,14 @@ class Pilot:
         Groups of tied values or very few rows do not count. If none is left, it is the whole's.
         """
         labels = self.first_partition.labels.__getitem__
-        groups = given_statistics(self.sample, self.threads, FAMILIES["diag"], self.k, labels)
+        groups = given_statistics(self.filled, self.threads, FAMILIES["diag"], self.k, labels)
         sizes = np.bincount(self.first_partition.labels, minlength=self.k)[:, None]
         variances = groups.scatter / np.maximum(groups.weights, 1e-300)[:, None]
         counted = (variances > np.square(1e-14 * groups.means)) & (sizes >= min(5, sizes.max()))
         ordered = np.sort(np.where(counted, variances, np.inf), axis=0)
         median = ordered[(counted.sum(axis=0) - 1) // 2, np.arange(ordered.shape[1])]
         narrowest, median = np.where(counted.any(axis=0), [ordered[0], median], self.variances)
-        return narrowest, median
+        return np.minimum(narrowest, self._bulk_variances), np.minimum(median, self._bulk_variances)
 
     @property
     def typical_variances(self) -> Array:
@@ -105,7 +173,7 @@ class Pilot:
     @cached_property
     def resolution(self) -> Array:
         """The step in which each column is recorded: a low quantile of its gaps, 0 if constant."""
-        gaps = np.diff(np.sort(self.sample.X.T, axis=1).astype(np.float64), axis=1, prepend=np.nan)
+        gaps = np.diff(self._sorted_columns, axis=1, prepend=np.nan)
         gaps[~(gaps > 0)] = np.inf
         gaps.sort(axis=1)
         steps = gaps[np.arange(len(gaps)), np.isfinite(gaps).sum(axis=1) // 4]

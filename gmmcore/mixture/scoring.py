@@ -2,74 +2,89 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from gmmcore._kernels import load_mixture
 from gmmcore._threads import Threads
-from gmmcore._types import Array, Precision
+from gmmcore._types import Array
 from gmmcore.data import Rows
-from gmmcore.mixture.parameters import Parameters, safest_arithmetic
-
-if TYPE_CHECKING:
-    from gmmcore._kernels.mixture import Densities
+from gmmcore.mixture.parameters import Arithmetic, Parameters, safest_arithmetic
 
 
-def _fill(
-    out: Array,
-    method: Callable[[Densities], Callable[[Array, Array], bool]],
-    rows: Rows,
-    threads: Threads,
-    parameters: Parameters,
-) -> Array:
-    """Fill `out` with one of the kernel's scoring methods."""
-    arithmetic = parameters.fastest_arithmetic(rows)
-    write = method(parameters.densities(arithmetic))
+class _Writer:
+    """One of the kernel's scoring functions, ready for a mixture."""
 
-    def attempt(
-        write: Callable[[Array, Array], bool], precision: Precision, X: Array, part: Array
-    ) -> bool:
-        if part.dtype.kind != "f" or part.dtype == precision:
-            return write(X, part)
-        result = np.empty(part.shape, precision)
-        finite = write(X, result)
+    def __init__(self, name: str, parameters: Parameters, arithmetic: Arithmetic) -> None:
+        self.precision = arithmetic.precision
+        self.function = getattr(load_mixture(self.precision), name)
+        self.densities = parameters.densities(arithmetic, weighted=name != "distances")
+
+    def write(self, X: Array, out: Array) -> bool:
+        if out.dtype.kind != "f" or out.dtype == self.precision:
+            return self.function(self.densities, X, out)
+        wide = np.empty(out.shape, self.precision)
+        finite = self.function(self.densities, X, wide)
         if finite:
-            part[...] = np.maximum(result, np.finfo(part.dtype).min)
+            out[...] = wide.clip(np.finfo(out.dtype).min, np.finfo(out.dtype).max)
         return finite
 
-    def fill_block(block: Rows, place: slice) -> None:
-        if not attempt(write, arithmetic.precision, block.X, out[place]):
-            safely = method(parameters.densities(safest_arithmetic(parameters.family)))
-            if not attempt(safely, "float64", block.X, out[place]):
-                block.refuse_values()
 
-    rows.blocks(fill_block, parameters.family.work(*parameters.means.shape), threads)
+def _fill(out: Array, name: str, rows: Rows, threads: Threads, parameters: Parameters) -> Array:
+    fastest = _Writer(name, parameters, parameters.fastest_arithmetic(rows))
+
+    def fill_block(block: Rows, place: slice) -> None:
+        if len(block) and not fastest.write(block.X, out[place]):
+            safest = _Writer(name, parameters, safest_arithmetic(parameters.family))
+            if not safest.write(block.X, out[place]):
+                block.refuse_values(parameters.gaps)
+
+    rows.blocks(fill_block, parameters.row_work, threads)
     return out
 
 
 def labels(rows: Rows, threads: Threads, parameters: Parameters) -> Array:
-    return _fill(np.empty(len(rows), np.intp), lambda d: d.label, rows, threads, parameters)
+    return _fill(np.empty(len(rows), np.intp), "labels", rows, threads, parameters)
 
 
 def log_densities(rows: Rows, threads: Threads, parameters: Parameters) -> Array:
-    return _fill(np.empty(len(rows), rows.dtype), lambda d: d.score, rows, threads, parameters)
+    return _fill(np.empty(len(rows), rows.dtype), "scores", rows, threads, parameters)
 
 
 def probabilities(rows: Rows, threads: Threads, parameters: Parameters) -> Array:
+    out = np.empty((len(rows), len(parameters.all_weights)), rows.dtype)
+    return _fill(out, "probabilities", rows, threads, parameters)
+
+
+def distances(rows: Rows, threads: Threads, parameters: Parameters) -> Array:
     out = np.empty((len(rows), len(parameters.weights)), rows.dtype)
-    return _fill(out, lambda d: d.probabilities, rows, threads, parameters)
+    return _fill(out, "distances", rows, threads, parameters)
 
 
-def totals(rows: Rows, threads: Threads, parameters: Parameters, entropy: bool = False) -> Array:
-    """The rows' total weight, log-likelihood and, on request, assignment entropy."""
-    fastest = parameters.densities(parameters.fastest_arithmetic(rows))
+def totals(rows: Rows, threads: Threads, parameters: Parameters) -> Array:
+    """The rows' total weight, log-likelihood and assignment entropy."""
+    arithmetic = parameters.fastest_arithmetic(rows)
+    fastest = parameters.densities(arithmetic)
 
     def total_block(block: Rows, _: slice) -> Array:
-        sums = fastest.totals(block.X, block.weights, entropy)
+        sums = load_mixture(arithmetic.precision).totals(fastest, block.X, block.weights)
         if sums is None:
             safest = parameters.densities(safest_arithmetic(parameters.family))
-            sums = safest.totals(block.X, block.weights, entropy) or block.refuse_values()
-        return np.array([block.weight, *sums])
+            sums = load_mixture("float64").totals(safest, block.X, block.weights)
+        return np.array([block.weight, *(sums or block.refuse_values(parameters.gaps))])
 
-    return rows.blocks(total_block, parameters.family.work(*parameters.means.shape), threads)
+    return rows.blocks(total_block, parameters.row_work, threads)
+
+
+def imputed(rows: Rows, threads: Threads, parameters: Parameters) -> Array:
+    """The rows, with each NaN replaced by its conditional mean."""
+    densities = parameters._replace(gaps=True).densities(safest_arithmetic(parameters.family))
+    out = np.empty(rows.X.shape, rows.dtype)
+
+    def impute_block(block: Rows, place: slice) -> None:
+        filled = block.X.astype(np.float64, order="C")
+        if len(block) and not load_mixture("float64").impute(densities, block.X, filled):
+            block.refuse_values(gaps=True)
+        out[place] = filled
+
+    rows.blocks(impute_block, 2 * parameters.row_work, threads)
+    return out

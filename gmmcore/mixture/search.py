@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmmcore._types import Array
+from gmmcore.cluster.lloyd import Assignment
 from gmmcore.data import Rows
 from gmmcore.data.sampling import distinct, join
 from gmmcore.mixture import scoring
@@ -62,21 +63,30 @@ class Search:
 
     def run(self) -> Parameters:
         if self.pilot.k == 1:
-            return from_labels(self.problem, 1, self.pilot.first_partition.labels)
+            return self._start(self.pilot.first_partition)
         best = self._best_start()
         if len(self.sample) * self.pilot.k <= MOST_MEMBERSHIPS:
             # The smaller the sample's share of the data, the more failures are worth their time.
             best = self._repair(best, int(np.clip(self.whole.survey.n / len(self.sample), 3, 24)))
-            if not self.pilot.sees_all:
+            if not self.pilot.sees_all and self.whole.noise_box is None:
                 best = self._adopt_strays(best)
         if self.pilot.sees_all:
             return best.parameters
         return self._widened(best.parameters, self._sizes(best.parameters))
 
+    def _start(self, partition: Assignment) -> Parameters:
+        return from_labels(
+            replace(self.problem, source=self.pilot.partitioned), self.pilot.k, partition.labels
+        )
+
+    def fair(self, parameters: Parameters) -> Parameters:
+        """The mixture, widened so that collapsing onto tied values or few rows gains nothing."""
+        return self._widened(parameters, self._sizes(parameters), self.floors)
+
     def judge(self, parameters: Parameters) -> Candidate:
         sizes, family, d = self._sizes(parameters), parameters.family, self.sample.n_features
         fair = self._widened(parameters, sizes, self.floors)
-        weight, total, entropy = scoring.totals(self.sample, self.problem.threads, fair, True)
+        weight, total, entropy = scoring.totals(self.sample, self.problem.threads, fair)
         # Each of a component's own parameters overfits by about one of its rows' worth (AIC),
         # which matters where rows stand for different numbers of others, and by more if it has
         # few rows (half the term of AICc).
@@ -89,11 +99,11 @@ class Search:
     def _sizes(self, parameters: Parameters) -> Array:
         """Each component's rows in the sample: by count, or by weight if that is more."""
         labels = scoring.labels(self.sample, self.problem.threads, parameters)
-        counts = np.bincount(labels, minlength=self.pilot.k)
+        counts = np.bincount(labels + 1, minlength=self.pilot.k + 1)[1:]
         return np.maximum(np.maximum(counts, 1), parameters.weights * len(self.sample))
 
     def _sway(self, best: Candidate) -> float:
-        return SWAY * best.parameters.n_free / self.whole.survey.n
+        return SWAY * best.parameters.n_free() / self.whole.survey.n
 
     def _beats(self, trial: Candidate, best: Candidate) -> bool:
         sway = self._sway(best)
@@ -130,11 +140,11 @@ class Search:
         self.budget -= count * cost
         different = {_signature(found.labels): found for found in partitions}.values()
         first, *others = sorted(different, key=lambda found: found.inertia)
-        best = self._improve(from_labels(self.problem, k, first.labels))
+        best = self._improve(self._start(first))
         for other in others:
             if self.budget < reserve:
                 break
-            start = from_labels(self.problem, k, other.labels)
+            start = self._start(other)
             trial = self._improve(start, best.fit - self._sway(best))
             if self._beats(trial, best):
                 best = trial

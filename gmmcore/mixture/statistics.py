@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,35 +24,66 @@ class Statistics:
     """Each component's weight, mean and scatter about that mean, in float64.
 
     The scatter is (k, d, d) for "full", pooled as (1, d, d) for "tied", and otherwise (k, d).
-    `log_likelihood` is the weighted total under the parameters that shared out the rows.
+    The other fields are weighted totals under the parameters that shared out the rows.
     """
 
     weights: Array
     means: Array
     scatter: Array
     log_likelihood: float = 0.0
+    entropy: float = 0.0  # of the responsibilities, if it was asked for
+    background: float | None = None  # the weight that noise took
+    doubt: Array | None = None  # where the scatter's diagonal is below this, it is inaccurate
 
     def __add__(self, other: Statistics) -> Statistics:
         """The pairwise merge of Chan, Golub and LeVeque (1979)."""
         weights = self.weights + other.weights
         share = (other.weights / np.where(weights > 0, weights, 1))[:, None]
         gap = other.means - self.means
-        scaled = gap * np.sqrt(self.weights[:, None] * share)
-        if self.scatter.ndim == 2:
-            between = np.square(scaled)
-        elif len(self.scatter) == len(weights):
-            between = scaled[:, :, None] * scaled[:, None, :]
-        else:
-            between = np.einsum("ki,kj->ij", scaled, scaled)
+        between = self.scatter_of(gap, self.weights * share[:, 0])
         # Moving from the heavier mean keeps it exact when the other side is empty.
         means = np.where(share > 0.5, other.means - (1 - share) * gap, self.means + share * gap)
         scatter = self.scatter + other.scatter + between
-        return Statistics(weights, means, scatter, self.log_likelihood + other.log_likelihood)
+        return Statistics(
+            weights,
+            means,
+            scatter,
+            self.log_likelihood + other.log_likelihood,
+            self.entropy + other.entropy,
+            _sum_of_known(self.background, other.background),
+            _sum_of_known(self.doubt, other.doubt),
+        )
 
     def __mul__(self, factor: float) -> Statistics:
-        return Statistics(
-            self.weights * factor, self.means, self.scatter * factor, self.log_likelihood * factor
-        )
+        totals = {name: value for name, value in vars(self).items() if name != "means"}
+        return replace(self, **{n: v * factor for n, v in totals.items() if v is not None})
+
+    def scatter_of(self, gaps: Array, weights: Array) -> Array:
+        """Each component's weight times gap gap', shaped like the scatter."""
+        scaled = gaps * np.sqrt(weights)[:, None]
+        if self.scatter.ndim == 2:
+            return np.square(scaled)
+        if len(self.scatter) == len(weights):
+            return scaled[:, :, None] * scaled[:, None, :]
+        return np.einsum("ki,kj->ij", scaled, scaled)[None]
+
+    def about(self, means: Array) -> Statistics:
+        """With the scatter taken about other means."""
+        extra = self.scatter_of(self.means - means, self.weights)
+        return replace(self, means=means, scatter=self.scatter + extra)
+
+    def accurate(self, floor: Array) -> bool:
+        """Whether the scatter can be trusted, down to the variances in `floor`."""
+        if self.doubt is None:
+            return True
+        diagonals = self.scatter if self.scatter.ndim == 2 else np.einsum("kii->ki", self.scatter)
+        weights = self.weights if len(diagonals) == len(self.weights) else self.weights.sum()
+        left = diagonals + np.outer(weights, floor)
+        return bool(((self.doubt <= left) & (left < np.inf)).all())
+
+
+def _sum_of_known(a: Any, b: Any) -> Any:
+    return b if a is None else a if b is None else a + b
 
 
 class _NotFinite(Exception):
@@ -60,75 +91,106 @@ class _NotFinite(Exception):
 
 
 def statistics(
-    rows: Rows, threads: Threads, parameters: Parameters, ridge: Array, safely: bool = False
+    rows: Rows,
+    threads: Threads,
+    centres: Array,
+    safely: bool,
+    *,
+    parameters: Parameters,
+    floor: Array,
+    entropy: bool = False,
 ) -> Statistics:
     """One fused pass: responsibilities under `parameters`, and the moments that they weight.
 
-    Variances below `ridge` need not be accurate. `safely` rules out the faster arithmetic.
+    The sums are taken about `centres`. `safely` rules out the faster arithmetic.
     """
-
-    def sum_about(centres: Array, arithmetic: Arithmetic) -> Moments:
-        densities = parameters.densities(arithmetic)
-
-        def sum_block(block: Rows, _: slice) -> Moments:
-            moments = load_mixture(arithmetic.precision).Moments(arithmetic.form, centres)
-            if not moments.add_expected(block.X, block.weights, densities):
-                raise _NotFinite(block)
-            return moments
-
-        return rows.blocks(sum_block, 2 * parameters.family.work(*centres.shape), threads)
-
     family = parameters.family
-    first = safest_arithmetic(family) if safely else parameters.fastest_arithmetic(rows)
-    return _accurately(sum_about, first, family, parameters.means, ridge)
+    arithmetic = safest_arithmetic(family) if safely else parameters.fastest_arithmetic(rows)
+    kernel, densities = load_mixture(arithmetic.precision), parameters.densities(arithmetic)
+
+    def sum_block(block: Rows, _: slice) -> Moments:
+        moments = kernel.Moments(arithmetic.form, centres)
+        if not moments.add_expected(block.X, block.weights, densities, entropy):
+            raise _NotFinite(block)
+        return moments
+
+    try:
+        moments = rows.blocks(sum_block, 2 * parameters.row_work, threads)
+    except _NotFinite as failure:
+        if arithmetic.precision == "float64":
+            failure.args[0].refuse_values(parameters.gaps)
+        return statistics(
+            rows, threads, centres, True, parameters=parameters, floor=floor, entropy=entropy
+        )
+    return _centred(moments, arithmetic, family, floor, parameters.noise is not None)
+
+
+def _centred(
+    moments: Moments, arithmetic: Arithmetic, family: Family, floor: Array, noise: bool = False
+) -> Statistics:
+    limit = CANCELLATION_LIMIT[arithmetic.precision]
+    weights, means, scatter, doubt = moments.about_means(floor, limit)
+    if arithmetic.form != family.form:  # "tied", summed component by component
+        scatter = scatter.sum(axis=0, keepdims=True)
+        doubt = None if doubt is None else doubt.sum(axis=0, keepdims=True)
+    background = moments.background if noise else None
+    return Statistics(
+        weights, means, scatter, moments.log_likelihood, moments.entropy, background, doubt
+    )
+
+
+def accurately(
+    sum_about: Callable[[Array, bool], Statistics],
+    centres: Array,
+    floor: Array,
+    safely: bool = False,
+) -> Statistics:
+    """Sum about `centres`. If the means lie many deviations away, sum again about them."""
+    result = sum_about(centres, safely)
+    for _ in range(3):
+        if result.accurate(floor):
+            break
+        if np.isfinite(result.means).all():
+            centres = result.means
+        result = sum_about(centres, True)
+    return result
 
 
 def given_statistics(
-    rows: Rows, threads: Threads, family: Family, k: int, memberships: Callable[[slice], Array]
+    rows: Rows,
+    threads: Threads,
+    family: Family,
+    k: int,
+    memberships: Callable[[slice], Array],
+    fill: Callable[[Rows], Rows] | None = None,
 ) -> Statistics:
-    """The statistics of a partition. `memberships` gives a block's labels, or its k columns."""
+    """The statistics of a partition.
 
-    def sum_about(centres: Array, arithmetic: Arithmetic) -> Moments:
+    `memberships` gives a block's labels, or its k columns. `fill` replaces its missing values.
+    """
+    floor = np.zeros(rows.n_features)
+
+    def sum_about(centres: Array, safely: bool) -> Statistics:
+        arithmetic = safest_arithmetic(family) if safely else Arithmetic("float64", family.form)
+
         def sum_block(block: Rows, place: slice) -> Moments:
             moments = load_mixture("float64").Moments(arithmetic.form, centres)
+            block = block if fill is None else fill(block)
             moments.add_given(block.X, block.weights, memberships(place).astype(np.float64))
             return moments
 
-        return rows.blocks(sum_block, family.work(*centres.shape), threads)
+        moments = rows.blocks(sum_block, family.work(*centres.shape), threads)
+        return _centred(moments, arithmetic, family, floor)
 
-    first = Arithmetic("float64", family.form)
-    centres = np.broadcast_to(rows.X[0].astype(np.float64), (k, rows.n_features))
-    return _accurately(sum_about, first, family, centres, np.zeros(rows.n_features))
+    first = rows.X[:1].astype(np.float64)
+    return accurately(sum_about, np.repeat(np.where(first == first, first, 0), k, axis=0), floor)
+
+
+def one_group(rows: Rows, threads: Threads, family: Family) -> Statistics:
+    return given_statistics(rows, threads, family, 1, np.broadcast_to(0.0, len(rows)).__getitem__)
 
 
 def column_moments(rows: Rows, threads: Threads) -> tuple[Array, Array]:
     """Each column's mean and variance."""
-    labels = np.broadcast_to(0.0, len(rows))
-    whole = given_statistics(rows, threads, FAMILIES["diag"], 1, labels.__getitem__)
+    whole = one_group(rows, threads, FAMILIES["diag"])
     return whole.means[0], whole.scatter[0] / whole.weights[0]
-
-
-def _accurately(
-    sum_about: Callable[[Array, Arithmetic], Moments],
-    arithmetic: Arithmetic,
-    family: Family,
-    centres: Array,
-    ridge: Array,
-) -> Statistics:
-    """Sum about `centres`. If the means lie many deviations away, sum again about them."""
-    for attempts_left in (3, 2, 1, 0):
-        try:
-            moments = sum_about(centres, arithmetic)
-        except _NotFinite as failure:
-            if arithmetic.precision == "float64":
-                failure.args[0].refuse_values()
-        else:
-            weights, means, scatter, cancellation = moments.about_means(ridge)
-            if cancellation < CANCELLATION_LIMIT[arithmetic.precision] or not attempts_left:
-                break
-            if np.isfinite(means).all():
-                centres = means
-        arithmetic = safest_arithmetic(family)
-    if arithmetic.form != family.form:
-        scatter = scatter.sum(axis=0, keepdims=True)
-    return Statistics(weights, means, scatter, moments.log_likelihood)

@@ -42,7 +42,7 @@ def _in_rows(rows: Rows, threads: Threads, parameters: Parameters, below: float)
             marked = marked[block.weights[marked] > 0]
         return _Strays(scores[marked], block.take(marked)).worst()
 
-    return rows.blocks(in_block, parameters.family.work(*parameters.means.shape) / 4, threads)
+    return rows.blocks(in_block, parameters.row_work / 4, threads)
 
 
 def find_strays(source: Source, parameters: Parameters, below: float, threads: Threads) -> Rows:

@@ -1,0 +1,56 @@
+"""Converting fitted mixtures to and from scikit-learn's."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gmmcore.mixture.iterative import IterativeMixture
+
+Mixture = TypeVar("Mixture", bound=IterativeMixture)
+
+OURS_ALONE = ("reg_covar_", "weight_seen_")
+
+
+def _fitted(model: Any) -> dict[str, Any]:
+    public = (n for n in vars(model) if n.endswith("_") and n[0] != "_" and n not in OURS_ALONE)
+    return {name: copy.deepcopy(getattr(model, name)) for name in public}
+
+
+def to_sklearn(model: IterativeMixture, class_name: str) -> Any:
+    import sklearn.mixture
+
+    model._require_fit()
+    lacking = {"noise": model._parameters.noise, "missing": model._gaps, "fixed": model._fixed}
+    for name in filter(lacking.get, lacking):
+        raise ValueError(
+            f"scikit-learn cannot represent a model with {name}={getattr(model, name)!r}."
+        )
+    result = getattr(sklearn.mixture, class_name)()
+    shared = result.get_params().keys() & model.get_params().keys()
+    settings = {name: getattr(model, name) for name in shared}
+    # Its own defaults stand in for what it does not have. They matter only if it is fitted again.
+    unknown = np.random.Generator | str
+    settings = {
+        name: value
+        for name, value in settings.items()
+        if not (isinstance(value, unknown) and (name == "random_state" or value == "auto"))
+    }
+    vars(result.set_params(**settings)).update(_fitted(model))
+    return result
+
+
+def from_sklearn(kind: type[Mixture], model: Any) -> Mixture:
+    if not any(base.__name__ == kind.__name__ for base in type(model).__mro__):
+        raise TypeError(f"Expected scikit-learn's {kind.__name__}, got {type(model).__name__}.")
+    if not hasattr(model, "precisions_cholesky_"):
+        raise ValueError(f"This {type(model).__name__} is not fitted yet. Call 'fit' first.")
+    result = kind(**model.get_params())
+    fitted = _fitted(model)
+    for name, value in fitted.items():
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            fitted[name] = value.astype(np.float64)
+    vars(result).update(fitted, _fitted_family_=model.covariance_type)
+    return result

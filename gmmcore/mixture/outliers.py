@@ -1,0 +1,119 @@
+"""The `MixtureOutlierDetector` estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from gmmcore import _arguments
+from gmmcore._threads import Threads
+from gmmcore._types import Array, Data, Seed
+from gmmcore.data import Rows
+from gmmcore.data.sampling import draw_sample
+from gmmcore.mixture import scoring
+from gmmcore.mixture.iterative import Callback, Fit, IterativeMixture
+from gmmcore.mixture.parameters import Parameters
+
+THRESHOLD_VALUES = 2**21  # in the sample that sets the threshold for data that is not in memory
+
+
+def normality(rows: Rows, threads: Threads, parameters: Parameters) -> Array:
+    """The log-density without the background, which would give all far rows the same score.
+
+    A missing value counts as a typical one, so that rows with and without gaps compare.
+    """
+    scores = scoring.log_densities(rows, threads, parameters._replace(noise=None))
+    if parameters.gaps:
+        precisions = parameters.family.precision_diagonals(parameters.precisions_cholesky)
+        logs = np.broadcast_to(np.log(precisions / (2 * np.pi * np.e)) / 2, parameters.means.shape)
+        typical = np.average(logs, axis=0, weights=parameters.weights)
+
+        def add_typical(block: Rows, place: slice) -> None:
+            scores[place] += np.einsum("nd,d->n", np.isnan(block.X), typical)
+
+        rows.blocks(add_typical, 30 * rows.n_features, threads)
+    return scores
+
+
+class MixtureOutlierDetector(IterativeMixture):
+    """Flags the rows where a Gaussian mixture's density is low.
+
+    The arguments and attributes that are not listed here are as in `GaussianMixture`.
+
+    Parameters
+    ----------
+    contamination : float above 0 and at most 0.5, default 0.05
+        The share of the training rows, by weight, that is flagged.
+
+    Attributes
+    ----------
+    offset_ : float
+        The score below which a row is an outlier.
+    """
+
+    _estimator_type = "outlier_detector"
+
+    contamination: float
+    offset_: float
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        contamination: float = 0.05,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-6,
+        reg_covar: float | str = "auto",
+        max_iter: int = 1000,
+        n_init: int = 1,
+        init_params: str = "auto",
+        weights_init: Data = None,
+        means_init: Data = None,
+        precisions_init: Data = None,
+        random_state: Seed = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        algorithm: str = "accelerated",
+        missing: str = "error",
+        labels_init: Data = None,
+        noise: bool = False,
+        fixed: str | Collection[str] = (),
+        n_threads: int | None = None,
+        callback: Callback | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def score_samples(self, X: Data) -> Array:
+        """The log-density of the Gaussian components at each row; lower is more unusual."""
+        return self._per_row(normality, X)
+
+    def decision_function(self, X: Data) -> Array:
+        """`score_samples` minus `offset_`: negative for outliers."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Data) -> Array:
+        """-1 for outliers and +1 for the other rows."""
+        return 2 * (self.decision_function(X) >= 0) - 1
+
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        _arguments.number("contamination", self.contamination, 0, 0.5, above=True)
+
+    def _results(self, fit: Fit) -> dict[str, Any]:
+        source, threads = fit.problem.source, fit.problem.threads
+        if not (isinstance(source, Rows) and source.in_memory):
+            size = max(THRESHOLD_VALUES // source.n_features, fit.pilot.size)
+            source = draw_sample(source, fit.problem.survey, size, 0, threads)
+        scores = normality(source, threads, fit.run.parameters)
+        share = self.contamination * (1 + 1e-12)
+        if source.weights is None:
+            flagged = int(share * len(scores))
+            offset = np.partition(scores, flagged)[flagged]
+        else:
+            order = scores.argsort()
+            below = np.cumsum(source.weights[order], dtype=np.float64)
+            offset = scores[order[below.searchsorted(share * below[-1], side="right")]]
+        return super()._results(fit) | {"offset_": float(offset)}

@@ -1,0 +1,255 @@
+# Rows with missing values, one at a time, with lanes across components.
+#
+# With P the precision matrix, M a row's missing columns and z = x - mean (zero in M), the missing
+# part has covariance C = inverse(P[M, M]) and mean offset -C P[M, :] z. With that filled in,
+# |U'z|^2 is the observed part's squared distance, and its constant gains log det(2 pi C) / 2.
+
+cdef inline real* lane(Lanes* x, Py_ssize_t size, Py_ssize_t c, Py_ssize_t i) noexcept nogil:
+    """Component c's entry i, where each group of WIDTH components has `size` vectors."""
+    return <real*>(x + c // WIDTH * size + i) + c % WIDTH
+
+
+@cython.final
+cdef class Marginals:
+    """A mixture laid out across components. Copies of the last one fill the last group."""
+    cdef Py_ssize_t k, d, groups, size  # `size` entries make a factor or a precision
+    cdef bint matrices
+    cdef vector[Lanes] means, factors, precisions
+
+    def __cinit__(self, bint matrices, const double[:, :] means, const double[:, :] factors):
+        cdef Py_ssize_t c, own, i, j, p, d = means.shape[1], size = d * d if matrices else d
+        cdef const Lanes* factor
+        cdef Lanes* precision
+        self.k, self.d, self.size, self.matrices = means.shape[0], d, size, matrices
+        self.groups = (self.k + WIDTH - 1) // WIDTH
+        self.means.resize(self.groups * d)
+        self.factors.resize(self.groups * size)
+        self.precisions.resize(self.groups * size)
+        for c in range(self.groups * WIDTH):
+            own = min(c, self.k - 1)
+            for i in range(d):
+                lane(self.means.data(), d, c, i)[0] = <real>means[own, i]
+            for i in range(size):
+                lane(self.factors.data(), size, c, i)[0] = <real>factors[own, i % factors.shape[1]]
+        for c in range(self.groups):
+            factor, precision = &self.factors[c * size], &self.precisions[c * size]
+            for i in range(d):
+                if not matrices:
+                    precision[i] = factor[i] * factor[i]
+                    continue
+                for j in range(i + 1):
+                    precision[i * d + j] = 0.0
+                    for p in range(i, d):
+                        precision[i * d + j] += factor[i * d + p] * factor[j * d + p]
+                    precision[j * d + i] = precision[i * d + j]
+
+
+cdef inline Lanes any_logarithm(Lanes x) noexcept nogil:
+    return if_less(x, 1.0, -1.0, 1.0) * logarithm(maximum(x, 1.0 / x))
+
+
+cdef Lanes invert_symmetric(Lanes* matrix, Py_ssize_t m) noexcept nogil:
+    """Gauss-Jordan in place. Return the log determinant of the inverse."""
+    cdef Lanes scale, multiple, logs = 0.0
+    cdef Py_ssize_t p, i, j
+    for p in range(m):
+        scale = 1.0 / matrix[p * m + p]
+        logs += any_logarithm(scale)
+        matrix[p * m + p] = 1.0
+        for j in range(m):
+            matrix[p * m + j] *= scale
+        for i in range(m):
+            if i != p:
+                multiple = matrix[i * m + p]
+                matrix[i * m + p] = 0.0
+                for j in range(m):
+                    matrix[i * m + j] -= multiple * matrix[p * m + j]
+    return logs
+
+
+@cython.final
+cdef class Gaps:
+    """One thread's workspace for the incomplete rows of a tile."""
+    cdef Marginals model
+    cdef Py_ssize_t count
+    cdef vector[int] rows       # their places in the tile
+    cdef vector[real] values    # and their values, row by row
+    cdef vector[Lanes] scores   # and their log-densities, group by group
+    cdef Py_ssize_t m           # the pattern that is in focus: how many columns it lacks,
+    cdef vector[int] missing    # which ones,
+    cdef vector[Lanes] spreads  # each group's C,
+    cdef vector[Lanes] volumes  # and log det(2 pi C) / 2
+    cdef vector[Lanes] z, pulls
+
+    def __cinit__(self, Marginals model, Py_ssize_t rows):
+        self.model = model
+        self.rows.resize(rows)
+        self.values.resize(rows * model.d)
+        self.scores.resize(rows * model.groups)
+        self.missing.resize(model.d)
+        self.spreads.resize(model.groups * model.size)
+        self.volumes.resize(model.groups)
+        self.z.resize(model.d)
+        self.pulls.resize(model.d)
+
+    cdef void collect(self, Lanes* columns, Py_ssize_t rows) noexcept nogil:
+        """Copy out a tile's incomplete rows, and put harmless values in their gaps."""
+        cdef Py_ssize_t j, v, row, d = self.model.d
+        cdef unsigned gappy
+        cdef Lanes x, known
+        self.count = 0
+        for v in range(vectors_for(rows)):
+            known = 0.0
+            for j in range(d):
+                known += columns[j * VECTORS + v] * 0.0  # NaN unless all are finite
+            gappy = ~less_bits(known, 1.0) & (1 << WIDTH) - 1
+            if not gappy:
+                continue
+            while gappy and v * WIDTH + lowest_bit(gappy) < rows:
+                row = self.rows[self.count] = v * WIDTH + lowest_bit(gappy)
+                for j in range(d):
+                    self.values[self.count * d + j] = (<real*>columns)[j * TILE_ROWS + row]
+                self.count += 1
+                gappy &= gappy - 1
+            for j in range(d):
+                x = columns[j * VECTORS + v]
+                columns[j * VECTORS + v] = if_less(x * 0.0, 1.0, x, (<real*>&self.model.means[j])[0])
+
+    cdef void focus(self, Py_ssize_t gap) noexcept nogil:
+        """Work out C for a row's pattern, unless the last row had the same."""
+        cdef Py_ssize_t group, i, j, m = 0, d = self.model.d, size = self.model.size
+        cdef const real* x = &self.values[gap * d]
+        cdef int* missing = self.missing.data()
+        cdef const Lanes* precision
+        cdef Lanes* spread
+        cdef Lanes logs
+        cdef bint same = True
+        for j in range(d):
+            if x[j] != x[j]:
+                same = same and missing[m] == j
+                missing[m] = j
+                m += 1
+        if same and m == self.m:
+            return
+        self.m = m
+        for group in range(self.model.groups):
+            precision, spread = &self.model.precisions[group * size], &self.spreads[group * size]
+            if self.model.matrices:
+                for i in range(m):
+                    for j in range(m):
+                        spread[i * m + j] = precision[missing[i] * d + missing[j]]
+                logs = invert_symmetric(spread, m)
+            else:
+                logs = 0.0
+                for i in range(m):
+                    spread[i] = precision[missing[i]]
+                    logs += invert_symmetric(spread + i, 1)
+            self.volumes[group] = 0.5 * logs + <real>(0.5 * m * log(2 * M_PI))
+
+    cdef const Lanes* fill(self, Py_ssize_t gap, Py_ssize_t group) noexcept nogil:
+        """z for the row in focus, with the conditional means in its gaps."""
+        cdef Py_ssize_t i, j, m = self.m, d = self.model.d, size = self.model.size
+        cdef const real* x = &self.values[gap * d]
+        cdef const int* missing = self.missing.data()
+        cdef const Lanes* mean = &self.model.means[group * d]
+        cdef const Lanes* precision = &self.model.precisions[group * size]
+        cdef const Lanes* spread = &self.spreads[group * size]
+        cdef Lanes* z = self.z.data()
+        cdef Lanes* pulls = self.pulls.data()
+        for j in range(d):
+            z[j] = x[j] - mean[j]
+        for i in range(m):
+            z[missing[i]] = 0.0
+        if self.model.matrices:
+            for i in range(m):
+                pulls[i] = dot(precision + missing[i] * d, 1, z, d)
+            for i in range(m):
+                z[missing[i]] -= dot(spread + i * m, 1, pulls, m)
+        return z
+
+    cdef Lanes squared_distance(self, Py_ssize_t gap, Py_ssize_t group) noexcept nogil:
+        cdef Py_ssize_t j, d = self.model.d
+        cdef const Lanes* z = self.fill(gap, group)
+        cdef const Lanes* factor = &self.model.factors[group * self.model.size]
+        cdef Lanes projection, result = 0.0
+        for j in range(d):
+            if self.model.matrices:
+                projection = dot(factor + j, d, z, j + 1)
+            else:
+                projection = factor[j] * z[j]
+            result += projection * projection
+        return result
+
+    cdef inline Lanes shares(self, Py_ssize_t gap, Py_ssize_t group, real peak) noexcept nogil:
+        return exp_above(self.scores[gap * self.model.groups + group] - peak, NEGLIGIBLE)
+
+    cdef void add_moments(
+        self, Py_ssize_t gap, Py_ssize_t group, Lanes share, const Lanes* shift, Lanes* sums
+    ) noexcept nogil:
+        """sums += share (1, y, lower triangle of y y' + C), where y = z + shift."""
+        cdef Py_ssize_t i, j, m = self.m, d = self.model.d
+        cdef const int* missing = self.missing.data()
+        cdef const Lanes* spread = &self.spreads[group * self.model.size]
+        cdef Lanes* y = <Lanes*>self.fill(gap, group)
+        cdef Lanes* second = sums + 1 + d
+        cdef Lanes weighted
+        sums[0] += share
+        for i in range(d):
+            y[i] += shift[i]
+            weighted = share * y[i]
+            sums[1 + i] += weighted
+            if not self.model.matrices:
+                second[i] += weighted * y[i]
+                continue
+            for j in range(i + 1):
+                second[i * d + j] += weighted * y[j]
+        for i in range(m):
+            if not self.model.matrices:
+                second[missing[i]] += share * spread[i]
+                continue
+            for j in range(i + 1):
+                second[missing[i] * d + missing[j]] += share * spread[i * m + j]
+
+    cdef void expect_missing(
+        self, Py_ssize_t gap, real peak, real mass, double* row, double* covariance, Py_ssize_t t
+    ) noexcept nogil:
+        """Add the conditional mean to `row`, and the last t columns' covariance to `covariance`.
+
+        Those t columns must be missing, and their entries in `row` must start at zero.
+        """
+        cdef Py_ssize_t group, i, j, m = self.m, d = self.model.d
+        cdef const int* missing = self.missing.data()
+        cdef const Lanes* z
+        cdef const Lanes* mean
+        cdef const Lanes* spread
+        cdef Lanes* away = self.pulls.data()
+        cdef Lanes share, term
+        for group in range(self.model.groups):
+            share = self.shares(gap, group, peak) * <real>(1 / mass)
+            z = self.fill(gap, group)
+            for i in range(m):
+                row[missing[i]] += total(
+                    share * (self.model.means[group * d + missing[i]] + z[missing[i]])
+                )
+        for group in range(self.model.groups if t else 0):
+            share = self.shares(gap, group, peak) * <real>(1 / mass)
+            z = self.fill(gap, group)
+            mean, spread = &self.model.means[group * d], &self.spreads[group * self.model.size]
+            for i in range(t):
+                away[i] = mean[d - t + i] - <real>row[d - t + i] + z[d - t + i]
+                for j in range(i + 1):
+                    term = away[i] * away[j]
+                    if self.model.matrices:
+                        term += spread[(m - t + i) * m + m - t + j]
+                    elif i == j:
+                        term += spread[m - t + i]
+                    covariance[i * t + j] += total(share * term)
+                    covariance[j * t + i] = covariance[i * t + j]
+
+
+cdef inline Lanes dot(const Lanes* a, Py_ssize_t step, const Lanes* b, Py_ssize_t n) noexcept nogil:
+    cdef Lanes result = 0.0
+    cdef Py_ssize_t i
+    for i in range(n):
+        result += a[i * step] * b[i]
+    return result

@@ -1,0 +1,118 @@
+# What a fixed mixture says about a block of rows. Each function returns False, or None, if some
+# row has no finite log-density.
+
+def totals(Densities model, rows, const double[::1] row_weights):
+    """The weighted sums of log-density and of the responsibilities' entropy."""
+    cdef Tile tile = model.workspace(rows, row_weights)
+    cdef double log_likelihood = 0, entropy = 0
+    with nogil:
+        while model.next_tile(tile):
+            model.responsibilities(tile, True)
+            log_likelihood += model.log_likelihood(tile)
+            entropy += model.entropy(tile)
+    if tile.finished() and log_likelihood > -INFINITY:
+        return log_likelihood, entropy
+
+
+def scores(Densities model, rows, real[::1] out):
+    """Write each row's log-density."""
+    cdef Tile tile = model.workspace(rows, None)
+    cdef const real* values = <real*>tile.peak.data()
+    cdef Py_ssize_t i, v
+    expect(out.shape[0] == tile.X.n)
+    with nogil:
+        while model.next_tile(tile):
+            model.responsibilities(tile, False)
+            for v in range(tile.vectors):
+                tile.peak[v] += logarithm(tile.mass[v])
+            for i in range(tile.rows):
+                out[tile.start + i] = <real>(values[i] + model.offset)
+    return tile.finished()
+
+
+def labels(Densities model, rows, Py_ssize_t[::1] out):
+    """Write each row's likeliest component, or -1 for the background. The first wins a tie."""
+    cdef Tile tile = model.workspace(rows, None)
+    cdef Lanes* best = tile.scale.data()
+    cdef const Lanes* peak = tile.peak.data()
+    cdef const Lanes* table = tile.table.data()
+    cdef Py_ssize_t c, i, v
+    expect(out.shape[0] == tile.X.n)
+    with nogil:
+        while model.next_tile(tile):
+            for v in range(tile.vectors):
+                best[v] = -1.0
+            for c in range(model.k - 1, -1, -1):
+                for v in range(tile.vectors):
+                    best[v] = if_less(
+                        maximum(-INFINITY, table[c * VECTORS + v]), peak[v], best[v], <real>c
+                    )
+            for i in range(tile.rows):
+                out[tile.start + i] = <int>(<real*>best)[i]
+    return tile.finished()
+
+
+def probabilities(Densities model, rows, real[:, ::1] out):
+    """Write each row's responsibilities, keeping those that a fit would neglect."""
+    cdef Tile tile = model.workspace(rows, None)
+    cdef Lanes* table = tile.table.data()
+    cdef Lanes share, mass
+    cdef Py_ssize_t c, v, lines = model.lines
+    expect(out.shape[0] == tile.X.n and out.shape[1] == lines)
+    with nogil:
+        while model.next_tile(tile):
+            for v in range(tile.vectors):
+                mass = 0.0
+                for c in range(lines):
+                    share = exp_above(table[c * VECTORS + v] - tile.peak[v], UNDERFLOW)
+                    table[c * VECTORS + v] = share
+                    mass += share
+                share = 1.0 / mass
+                for c in range(lines):
+                    table[c * VECTORS + v] *= share
+            transpose(<real*>table, TILE_ROWS, &out[tile.start, 0], lines, lines, tile.rows)
+    return tile.finished()
+
+
+def distances(Densities model, rows, real[:, ::1] out):
+    """Write Mahalanobis distances. The model must have been made without weights."""
+    cdef Tile tile = model.workspace(rows, None)
+    cdef real* table = <real*>tile.table.data()
+    cdef Py_ssize_t c, i, k = model.k
+    expect(out.shape[0] == tile.X.n and out.shape[1] == k and model.bare)
+    with nogil:
+        while model.next_tile(tile):
+            for c in range(k):
+                for i in range(c * TILE_ROWS, c * TILE_ROWS + tile.rows):
+                    table[i] = <real>sqrt(fabs(2 * table[i]))
+            transpose(table, TILE_ROWS, &out[tile.start, 0], k, k, tile.rows)
+    return tile.finished()
+
+
+def impute(Densities model, rows, double[:, ::1] out, double[:, :, ::1] covariances=None):
+    """In `out`, a copy of the rows, replace each gap by its conditional mean.
+
+    If each row lacks its last t columns, `covariances` (n x t x t, zeros) gets theirs.
+    """
+    cdef Tile tile = model.workspace(rows, None)
+    cdef Gaps gaps = tile.gaps
+    cdef Py_ssize_t gap, i, row, t = 0 if covariances is None else covariances.shape[1]
+    cdef real peak, mass
+    cdef double* target
+    expect(gaps is not None and out.shape[0] == tile.X.n and out.shape[1] == model.d)
+    with nogil:
+        while model.next_tile(tile):
+            model.responsibilities(tile, False)
+            for gap in range(gaps.count):
+                row = gaps.rows[gap]
+                peak, mass = (<real*>tile.peak.data())[row], (<real*>tile.mass.data())[row]
+                target = &out[tile.start + row, 0]
+                gaps.focus(gap)
+                for i in range(gaps.m):
+                    target[gaps.missing[i]] = model.background_share(tile, row) * (
+                        model.middles[gaps.missing[i]]
+                    ) if model.lines > model.k else 0
+                gaps.expect_missing(
+                    gap, peak, mass, target, &covariances[tile.start + row, 0, 0] if t else NULL, t
+                )
+    return tile.finished()
