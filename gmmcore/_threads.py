@@ -26,7 +26,10 @@ class Threads:
             _arguments.integer("n_threads", n_threads, 1)
         self.requested = n_threads
         self._helpers: list[threading.Thread] = []
-        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    @cached_property
+    def _jobs(self) -> SimpleQueue[Callable[[], None] | None]:
+        return SimpleQueue()
 
     @cached_property
     def count(self) -> int:
@@ -49,7 +52,7 @@ class Threads:
         wanted = min(self.count, n_tasks) - 1
         try:
             while len(self._helpers) < wanted:
-                helper = threading.Thread(target=self._serve, name="gmmcore", daemon=True)
+                helper = threading.Thread(target=_serve, args=[self._jobs], name="gmmcore", daemon=True)
                 helper.start()
                 self._helpers.append(helper)
             for _ in range(wanted):
@@ -59,9 +62,10 @@ class Threads:
         finally:
             job.n_tasks = 0  # after Ctrl-C, helpers take nothing more
 
-    def _serve(self) -> None:
-        while work := self._jobs.get():
-            work()
+
+def _serve(jobs: SimpleQueue[Callable[[], None] | None]) -> None:
+    while work := jobs.get():
+        work()
 
 
 class _Job:

@@ -78,7 +78,10 @@ cdef class Densities:
         cdef Py_ssize_t c, i, j, d = self.d
         cdef bint matrices = self.form == FULL or self.form == SHARED
         cdef vector[real] diagonal = vector[real](d)
+        cdef vector[Py_ssize_t] columns = vector[Py_ssize_t](d)
         cdef real* factor
+        for j in range(d):
+            columns[j] = packed(d, 0, j)
         self.factor_size = packed(d, d - 1, d - 1) + 1 if matrices else d
         self.factors.resize(factors.shape[0] * self.factor_size)
         for c in range(factors.shape[0]):
@@ -86,7 +89,7 @@ cdef class Densities:
             for i in range(d):
                 if matrices:
                     for j in range(i, d):
-                        factor[packed(d, i, j)] = <real>factors[c, i * d + j]
+                        factor[columns[j] + i * PANEL] = <real>factors[c, i * d + j]
                     diagonal[i] = <real>fabs(factor[packed(d, i, i)])
                 else:
                     diagonal[i] = factor[i] = <real>factors[c, i if self.form == DIAGONAL else 0]
@@ -119,7 +122,7 @@ cdef class Densities:
         cdef real slopes[GROUP]
         cdef Lanes value
         cdef Lanes* centred = tile.centred.data()
-        cdef Lanes* peak = tile.peak.data()
+        cdef Lanes* peak = tile.peak
         cdef Lanes* lines = &tile.table[first * VECTORS]
         cdef Py_ssize_t left = 0, vectors = tile.vectors
         cdef const real* means = &self.means[first * d]
@@ -218,15 +221,15 @@ cdef class Densities:
                 peak = max(peak, scores[c])
             for c in range(self.k, groups * WIDTH):
                 scores[c] = -INFINITY
-            (<real*>tile.peak.data())[row] = peak
+            (<real*>tile.peak)[row] = peak
             for i in range(gaps.m if self.lines > self.k else 0):
                 table[self.k * TILE_ROWS + row] += <real>self.log_widths[gaps.missing[i]]
 
     cdef inline void responsibilities(self, Tile tile, bint for_entropy) noexcept nogil:
         """Log-sum-exp over the table, skipping the vectors that a component cannot reach."""
-        cdef const Lanes* peak = tile.peak.data()
-        cdef Lanes* mass = tile.mass.data()
-        cdef Lanes* surprise = tile.surprise.data()
+        cdef const Lanes* peak = tile.peak
+        cdef Lanes* mass = tile.mass
+        cdef Lanes* surprise = tile.surprise
         cdef Lanes* line
         cdef const uint8_t* active
         cdef Lanes below, share, cutoff = NEGLIGIBLE
@@ -275,7 +278,7 @@ cdef class Densities:
         for a in range(tile.n_active[self.k]):
             if tile.active[self.k * VECTORS + a] == row // WIDTH:
                 return (<real*>tile.table.data())[self.k * TILE_ROWS + row] / (
-                    (<real*>tile.mass.data())[row]
+                    (<real*>tile.mass)[row]
                 )
         return 0
 

@@ -37,10 +37,11 @@ cdef class Tile:
     cdef Ahead ahead
     cdef vector[Lanes] columns  # the data, a line for each column
     cdef vector[Lanes] table    # a line for each component: log-density, then exp(that - peak)
-    cdef vector[Lanes] peak     # each row's greatest log-density
-    cdef vector[Lanes] mass     # each row's sum of exp(log-density - peak)
-    cdef vector[Lanes] scale    # responsibility times row weight = table * scale
-    cdef vector[Lanes] weights, surprise
+    cdef Lanes* peak            # each row's greatest log-density
+    cdef Lanes* mass            # each row's sum of exp(log-density - peak)
+    cdef Lanes* scale           # responsibility times row weight = table * scale
+    cdef Lanes* weights
+    cdef Lanes* surprise        # each row's sum of exp(log-density - peak) (peak - log-density)
     cdef vector[Lanes] centred, whitened
     # For each component, the vectors in which some row has a responsibility, and their number.
     cdef vector[uint8_t] active
@@ -53,12 +54,10 @@ cdef class Tile:
         expect(self.X.d == d)
         self.columns.resize(padded * VECTORS)
         clear(self.columns.data() + d * VECTORS, (padded - d) * VECTORS)
-        self.table.resize(k * VECTORS)
-        self.peak.resize(VECTORS)
-        self.mass.resize(VECTORS)
-        self.scale.resize(VECTORS)
-        self.weights.resize(VECTORS)
-        self.surprise.resize(VECTORS)
+        self.table.resize((k + 5) * VECTORS)  # the five single lines lie behind it
+        self.peak = &self.table[k * VECTORS]
+        self.mass, self.scale = self.peak + VECTORS, self.peak + 2 * VECTORS
+        self.weights, self.surprise = self.peak + 3 * VECTORS, self.peak + 4 * VECTORS
         self.centred.resize(d * STRIP)
         self.whitened.resize(padded * VECTORS)
         self.active.resize(k * VECTORS)
@@ -76,7 +75,7 @@ cdef class Tile:
         self.rows = load_columns(&self.X, self.start, self.columns.data())
         self.vectors = vectors_for(self.rows)
         self.ahead = plan_ahead(&self.X, self.start, groups * (VECTORS // STRIP))
-        load_weights(self.row_weights, self.start, self.rows, self.weights.data())
+        load_weights(self.row_weights, self.start, self.rows, self.weights)
         if self.gaps is not None:
             self.gaps.collect(self.columns.data(), self.rows)
         return True
@@ -84,7 +83,7 @@ cdef class Tile:
     cdef inline int list_active(self, Py_ssize_t c, real margin) noexcept nogil:
         """List the vectors where component c's line of the table exceeds peak + margin."""
         cdef const Lanes* line = &self.table[c * VECTORS]
-        cdef const Lanes* peak = self.peak.data()
+        cdef const Lanes* peak = self.peak
         cdef uint8_t* active = &self.active[c * VECTORS]
         cdef int v, count = 0
         for v in range(self.vectors):

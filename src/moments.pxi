@@ -73,7 +73,7 @@ cdef class Moments:
             )
         for c in range(self.k):
             shares = Shares(
-                &tile.table[c * VECTORS], tile.scale.data(), &tile.active[c * VECTORS],
+                &tile.table[c * VECTORS], tile.scale, &tile.active[c * VECTORS],
                 tile.n_active[c],
             )
             if shares.n_active:
@@ -82,7 +82,7 @@ cdef class Moments:
             for v in range(tile.vectors):
                 tile.table[v], tile.active[v] = 1.0, v
             shares = Shares(
-                tile.table.data(), tile.weights.data(), tile.active.data(), tile.vectors
+                tile.table.data(), tile.weights, tile.active.data(), tile.vectors
             )
             self.add_shares(columns, shares, self.k, True)
 
@@ -90,7 +90,7 @@ cdef class Moments:
         """Add the incomplete rows' expected moments, and take those rows out of the tile."""
         cdef Py_ssize_t gap, group, row, c, i, j, d = self.d, size = 1 + d + gaps.model.size
         cdef Lanes* sums = self.gap_sums.data()
-        cdef real* scale = <real*>tile.scale.data()
+        cdef real* scale = <real*>tile.scale
         cdef Lanes share
         cdef Sums own
         clear(sums, self.gap_sums.size())
@@ -98,7 +98,7 @@ cdef class Moments:
             row = gaps.rows[gap]
             gaps.focus(gap)
             for group in range(gaps.model.groups):
-                share = gaps.shares(gap, group, (<real*>tile.peak.data())[row]) * scale[row]
+                share = gaps.shares(gap, group, (<real*>tile.peak)[row]) * scale[row]
                 if less_bits(0.0, share):
                     gaps.add_moments(gap, group, share, &self.shifts[group * d], sums + group * size)
             scale[row] = 0
@@ -171,10 +171,10 @@ cdef class Moments:
         cdef Py_ssize_t c, v
         expect(given.n == tile.X.n and given.d == (1 if labelled else self.k))
         self.reserve()
-        clear(tile.peak.data(), VECTORS)
+        clear(tile.peak, VECTORS)
         with nogil:
             while tile.advance():
-                load_columns(&given, tile.start, tile.mass.data() if labelled else table)
+                load_columns(&given, tile.start, tile.mass if labelled else table)
                 for c in range(self.k):
                     for v in range(tile.vectors if labelled else 0):
                         gap = tile.mass[v] - <real>c

@@ -17,7 +17,7 @@ def totals(Densities model, rows, const double[::1] row_weights):
 def scores(Densities model, rows, real[::1] out):
     """Write each row's log-density."""
     cdef Tile tile = model.workspace(rows, None)
-    cdef const real* values = <real*>tile.peak.data()
+    cdef const real* values = <real*>tile.peak
     cdef Py_ssize_t i, v
     expect(out.shape[0] == tile.X.n)
     with nogil:
@@ -33,8 +33,8 @@ def scores(Densities model, rows, real[::1] out):
 def labels(Densities model, rows, Py_ssize_t[::1] out):
     """Write each row's likeliest component, or -1 for the background. The first wins a tie."""
     cdef Tile tile = model.workspace(rows, None)
-    cdef Lanes* best = tile.scale.data()
-    cdef const Lanes* peak = tile.peak.data()
+    cdef Lanes* best = tile.scale
+    cdef const Lanes* peak = tile.peak
     cdef const Lanes* table = tile.table.data()
     cdef Py_ssize_t c, i, v
     expect(out.shape[0] == tile.X.n)
@@ -105,7 +105,7 @@ def impute(Densities model, rows, double[:, ::1] out, double[:, :, ::1] covarian
             model.responsibilities(tile, False)
             for gap in range(gaps.count):
                 row = gaps.rows[gap]
-                peak, mass = (<real*>tile.peak.data())[row], (<real*>tile.mass.data())[row]
+                peak, mass = (<real*>tile.peak)[row], (<real*>tile.mass)[row]
                 target = &out[tile.start + row, 0]
                 gaps.focus(gap)
                 for i in range(gaps.m):

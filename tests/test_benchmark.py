@@ -14,7 +14,7 @@ def test_both_libraries_get_the_same_answer(name, monkeypatch):
     case, X = cases.CASES[name], cases.planted(2000, 3, 3)
     ours, theirs = (case.run(cases.Library(n), X, 3).answer for n in ("gmmcore", "sklearn"))
     assert case.agree(ours, theirs)
-    assert not case.agree(np.subtract(ours, 1 + abs(ours)), theirs)
+    assert not case.agree(np.subtract(ours, 1 + np.abs(ours)), theirs)
 
 
 def test_json_for_the_users_own_data(tmp_path, capsys):

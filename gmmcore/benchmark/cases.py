@@ -73,9 +73,29 @@ def scoring(library: Library, X: Array, k: int, method: str, rows: int | None = 
     return Timing(seconds, np.atleast_1d(answer)[:10_000])
 
 
+def bayesian_iteration(library: Library, X: Array, k: int) -> Timing:
+    start = {"init_params": "random", "reg_covar": 1e-6, "random_state": 0}
+    model = library.mixture.BayesianGaussianMixture(n_components=k, tol=0, **start)
+    seconds, _ = time_per_step(lambda n: model.set_params(max_iter=n).fit(X), STEPS)
+    return Timing(seconds, model.score(X))
+
+
+def sampling(library: Library, X: Array, k: int) -> Timing:
+    model = library.mixture.GaussianMixture(**common_start(X, k, "full"), max_iter=1)
+    model.set_params(**library.textbook).fit(X)
+    seconds, (rows, _) = best_time(partial(model.sample, len(X)))
+    return Timing(seconds, (model.score(rows[:: 1 + len(X) // 50_000]), len(rows)))
+
+
 def close(ours: Any, theirs: Any) -> bool:
     """Within float32's reach; a rare label may fall the other way."""
     return bool(np.isclose(ours, theirs, rtol=1e-4, atol=1e-3).mean() > 0.999)
+
+
+def alike(ours: tuple[float, int], theirs: tuple[float, int]) -> bool:
+    """Two samples' mean log-densities, within what chance allows."""
+    spread = 10 * np.sqrt((1 + abs(theirs[0])) / min(theirs[1], 25_000))
+    return bool(abs(ours[0] - theirs[0]) < spread)
 
 
 def as_likely(ours: float, theirs: float) -> bool:
@@ -93,6 +113,8 @@ CASES: dict[str, Case] = {
         for method in ("predict", "predict_proba", "score_samples", "bic")
     },
     "predict, one row": Case(partial(scoring, method="predict", rows=1), close),
+    "sample": Case(sampling, alike),
+    "Bayesian iteration": Case(bayesian_iteration, close),
 }
 
 

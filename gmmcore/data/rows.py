@@ -95,7 +95,9 @@ class Rows(Source):
         """Add up `task(block, its place)` over blocks. A row costs `row_work` multiply-adds."""
         n = len(self.X)
         if n <= TILE_ROWS:
-            return task(self.take(slice(0, n)), slice(0, n))
+            place = slice(0, n)
+            ready = self.weights is None and self.X.dtype == self.dtype and self.X.flags.aligned
+            return task(self if ready else self.take(place), place)
         size = int(max(LEAST_WORK / row_work, n / ENOUGH_BLOCKS, 2 * TILE_ROWS))
         size = int(min(size, MOST_WORK / row_work, MOST_VALUES / self.n_features))
         size = -(-n // max(1, n // max(size, TILE_ROWS)))  # even blocks

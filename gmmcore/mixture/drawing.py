@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from gmmcore._kernels import load_cholesky
 from gmmcore._threads import Threads
 from gmmcore._types import Array
 from gmmcore.mixture.parameters import Parameters
+
+BLOCK_VALUES = 2**16
 
 
 def draw(
@@ -18,10 +21,22 @@ def draw(
     labels = np.repeat(np.append(np.arange(k), -1)[: len(counts)], counts)
     X = np.empty((n, d))
     seed = int(rng.randint(2**31))
-    for c, end in enumerate(np.cumsum(counts[:k])):
-        noise = np.random.default_rng([seed, c]).standard_normal((counts[c], d))
-        coloured = parameters.family.colour(noise, parameters.covariances, c)
-        X[end - counts[c] : end] = parameters.means[c] + coloured
+    factors, size = parameters.family.lines(parameters.precisions_cholesky), 1 + BLOCK_VALUES // d
+    ends = np.cumsum(counts).tolist()
+    blocks = [
+        (c, X[first : min(first + size, ends[c])])
+        for c in range(k)
+        for first in range(ends[c] - counts[c], ends[c], size)
+    ]
+    n_streams = max(1, min(len(blocks), X.size // BLOCK_VALUES))
+
+    def fill(stream: int) -> None:
+        generator = np.random.Generator(np.random.SFC64([seed, stream]))
+        for c, block in blocks[stream::n_streams]:
+            generator.standard_normal(out=block)
+            load_cholesky().colour(block, parameters.means[c], factors[c % len(factors)])
+
+    threads.total(fill, n_streams)
     if parameters.noise is not None:
         low, high = parameters.noise.box
         X[n - counts[k] :] = rng.uniform(low, high, (counts[k], d))

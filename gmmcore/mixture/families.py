@@ -88,10 +88,6 @@ class Family(ABC):
     def matrices(self, covariances: Array, k: int, d: int) -> Array:
         """The covariances as (k, d, d)."""
 
-    @abstractmethod
-    def colour(self, noise: Array, covariances: Array, component: int) -> Array:
-        """Standard normal rows, given a component's covariance."""
-
     def select(self, covariances: Array, components: Array) -> Array:
         return covariances[components]
 
@@ -172,9 +168,6 @@ class Full(Family):
     def matrices(self, covariances: Array, k: int, d: int) -> Array:
         return np.broadcast_to(covariances, (k, d, d))
 
-    def colour(self, noise: Array, covariances: Array, component: int) -> Array:
-        return noise @ np.linalg.cholesky(covariances[component]).T
-
 
 class Tied(Full):
     name = "tied"
@@ -197,9 +190,6 @@ class Tied(Full):
 
     def scatter(self, covariances: Array, weights: Array, d: int) -> Array:
         return covariances[None] * weights.sum()
-
-    def colour(self, noise: Array, covariances: Array, component: int) -> Array:
-        return super().colour(noise, covariances[None], 0)
 
     def select(self, covariances: Array, components: Array) -> Array:
         return covariances
@@ -253,9 +243,6 @@ class Diagonal(Family):
 
     def matrices(self, covariances: Array, k: int, d: int) -> Array:
         return self.variances(covariances)[:, :, None] * np.eye(d)
-
-    def colour(self, noise: Array, covariances: Array, component: int) -> Array:
-        return noise * np.sqrt(covariances[component])
 
 
 class Spherical(Diagonal):
