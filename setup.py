@@ -12,6 +12,8 @@ KERNELS = {
     "mixture": ("float32", "float64"),
     "centroids": ("float32", "float64"),
     "extent": ("float32", "float64"),
+    "neighbors": ("float32", "float64"),
+    "pairwise": ("float64",),
     "cholesky": ("float64",),
     "acceleration": ("float64",),
 }
@@ -26,7 +28,7 @@ else:
         *("-O3", "-g0", "-std=c++17", "-fvisibility=hidden", "-fno-strict-aliasing", "-fno-wrapv"),
         *("-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast"),
     ]
-    AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
+    AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
     AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
     TARGETS = {"baseline": [], "avx2": AVX2, "avx512": [*AVX512, "-mprefer-vector-width=512"]}
 if not sysconfig.get_platform().endswith(("x86_64", "amd64")):

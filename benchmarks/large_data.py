@@ -74,11 +74,15 @@ def dask_cluster():
     start = common_start(X, 12, "full")
     in_memory = iteration(X, start)
     with Client(threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
-        parts = [dask.array.from_delayed(f, (10**6, 10), float) for f in client.scatter(np.split(X, 8))]
+        parts = [
+            dask.array.from_delayed(f, (10**6, 10), float) for f in client.scatter(np.split(X, 8))
+        ]
         wait(data := dask.array.concatenate(parts).persist())
         spread_out = iteration(data, start)
     model = gmmcore.GaussianMixture(**start, max_iter=0).fit(X[:1000])._parameters
-    sums = statistics(Rows(X[:1000]), SERIAL, model.means, False, parameters=model, floor=np.ones(10))
+    sums = statistics(
+        Rows(X[:1000]), SERIAL, model.means, False, parameters=model, floor=np.ones(10)
+    )
     return {
         "8 Dask chunks of 1,000,000 x 10, k = 12: an iteration, s": spread_out,
         "  over in-memory": spread_out / in_memory,

@@ -58,7 +58,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     folder = options(__doc__).data
     names = ("predict", "predict_proba", "score_samples", "bic", "predict, one row", "sample")
-    jobs = {f"cover: {name}": partial(case, name, folder) for name in (*names, "Bayesian iteration")}
+    jobs = {
+        f"cover: {name}": partial(case, name, folder) for name in (*names, "Bayesian iteration")
+    }
     jobs["pixels_china: k = 1..9 by BIC"] = partial(selection, folder)
     print(Table({"job": job, "x scikit-learn": speed_up(time)} for job, time in jobs.items()))
     print(f"flights: an iteration with gaps costs {cost_of_gaps(folder):.2f} of one without")

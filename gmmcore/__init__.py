@@ -1,8 +1,22 @@
 """Fast, trustworthy Gaussian mixtures with scikit-learn's interface."""
 
+from gmmcore import metrics
 from gmmcore._config import show_config
 from gmmcore._persistence import load, save
 from gmmcore._version import __version__
+from gmmcore.cluster import (
+    DBSCAN,
+    AgglomerativeClustering,
+    FuzzyCMeans,
+    KMeans,
+    KMedoids,
+    MiniBatchKMeans,
+    align_labels,
+    k_distances,
+    kmeans_plusplus,
+    linkage,
+    suggest_eps,
+)
 from gmmcore.exceptions import ConvergenceWarning, DegenerateDataWarning, NotFittedError
 from gmmcore.mixture import (
     BayesianGaussianMixture,
@@ -12,15 +26,27 @@ from gmmcore.mixture import (
 )
 
 __all__ = [
+    "DBSCAN",
+    "AgglomerativeClustering",
     "BayesianGaussianMixture",
     "ConvergenceWarning",
     "DegenerateDataWarning",
+    "FuzzyCMeans",
     "GaussianMixture",
+    "KMeans",
+    "KMedoids",
+    "MiniBatchKMeans",
     "MixtureOutlierDetector",
     "NotFittedError",
     "__version__",
+    "align_labels",
+    "k_distances",
+    "kmeans_plusplus",
+    "linkage",
     "load",
+    "metrics",
     "save",
     "select_mixture",
     "show_config",
+    "suggest_eps",
 ]

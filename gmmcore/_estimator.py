@@ -114,10 +114,13 @@ class Estimator:
         check_columns(source, type(self).__name__, self._width(), self._names)
         return source
 
-    def _require_same_columns(self, other: Estimator) -> None:
-        other._require_fit()
+    def _require_same_columns(self, other: Any) -> None:
+        self._require_fit()
         columns = Rows(np.empty((0, self._width())), names=self._names)
-        check_columns(columns, "the other model", other._width(), other._names)
+        if not hasattr(other, "n_features_in_"):
+            raise compatible(NotFittedError, f"The other {type(other).__name__} is not fitted yet.")
+        names = getattr(other, "feature_names_in_", None)
+        check_columns(columns, "the other model", other.n_features_in_, names)
 
     def _publish(self, n_features: int, names: Array | None, **fitted: Any) -> Self:
         """Replace the last fit's attributes in one step, which nothing can interrupt halfway."""

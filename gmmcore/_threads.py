@@ -52,7 +52,9 @@ class Threads:
         wanted = min(self.count, n_tasks) - 1
         try:
             while len(self._helpers) < wanted:
-                helper = threading.Thread(target=_serve, args=[self._jobs], name="gmmcore", daemon=True)
+                helper = threading.Thread(
+                    target=_serve, args=[self._jobs], name="gmmcore", daemon=True
+                )
                 helper.start()
                 self._helpers.append(helper)
             for _ in range(wanted):

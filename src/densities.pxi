@@ -169,7 +169,7 @@ cdef class Densities:
     cdef bint next_tile(self, Tile tile) noexcept nogil:
         """Read on, and fill the table and peaks. False at the end, or if a peak is not finite."""
         cdef Py_ssize_t v, d = self.d
-        cdef Lanes lowest = 0.0
+        cdef Lanes least = 0.0
         if not tile.advance():
             return False
         for v in range(tile.vectors):
@@ -195,10 +195,10 @@ cdef class Densities:
         if tile.gaps is not None:
             self.marginalize(tile, tile.gaps)
         for v in range(tile.vectors):
-            lowest = minimum(lowest, tile.peak[v])
+            least = minimum(least, tile.peak[v])
         for v in range(tile.vectors if self.lines > self.k else 0):
             tile.peak[v] = maximum(tile.peak[v], tile.table[self.k * VECTORS + v])
-        return total(lowest) > -INFINITY
+        return total(least) > -INFINITY
 
     cdef void marginalize(self, Tile tile, Gaps gaps) noexcept nogil:
         """Replace the incomplete rows' log-densities by those of their observed columns."""

@@ -34,8 +34,5 @@ def extent(block, const double[::1] row_weights, double[::1] low, double[::1] hi
                 least[j], most[j] = below, above
             start += rows
     for j in range(X.d):
-        low[j], high[j] = INFINITY, -INFINITY
-        for v in range(WIDTH):
-            low[j] = min(low[j], <double>(<real*>&least[j])[v])
-            high[j] = max(high[j], <double>(<real*>&most[j])[v])
+        low[j], high[j] = lowest(least[j]), -lowest(0.0 - most[j])
     return total(zero) == 0

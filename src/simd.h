@@ -1,6 +1,8 @@
 // Vector primitives. `Lanes` holds WIDTH values of type `real`; the build chooses both.
 #pragma once
 
+#include <bitset>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -117,6 +119,21 @@ PRIMITIVE Lanes if_less(Lanes a, Lanes b, Lanes yes, Lanes no) {
 PRIMITIVE Lanes maximum(Lanes a, Lanes b) { return if_less(a, b, b, a); }
 PRIMITIVE Lanes minimum(Lanes a, Lanes b) { return if_less(b, a, b, a); }
 
+PRIMITIVE Lanes absolute(Lanes x) {
+    return same_bits<Reals>(same_bits<Words>(x.v) << word(1) >> word(1));
+}
+
+PRIMITIVE Lanes square_root(Lanes x) {
+#if defined(GMMCORE_VECTOR_TYPES) && defined(__AVX512F__)
+    return SINGLE ? (Reals)_mm512_maskz_sqrt_ps(-1, (__m512)x.v) : (Reals)_mm512_maskz_sqrt_pd(-1, (__m512d)x.v);
+#elif defined(GMMCORE_VECTOR_TYPES) && defined(__AVX2__)
+    return SINGLE ? (Reals)_mm256_sqrt_ps((__m256)x.v) : (Reals)_mm256_sqrt_pd((__m256d)x.v);
+#else
+    for (int i = 0; i < WIDTH; i++) x.v[i] = std::sqrt(real(x.v[i]));
+    return x;
+#endif
+}
+
 // Bit i is set where a[i] < b[i].
 PRIMITIVE unsigned less_bits(Lanes a, Lanes b) {
 #if defined(GMMCORE_VECTOR_TYPES) && defined(__AVX512F__)
@@ -144,6 +161,8 @@ PRIMITIVE int lowest_bit(uint64_t bits) {
 #endif
 }
 
+PRIMITIVE int count_bits(uint64_t bits) { return int(std::bitset<64>(bits).count()); }
+
 // Lane i of the result is lane `index[i]` of a and b laid end to end.
 template <int... index> PRIMITIVE Lanes shuffle(Lanes a, Lanes b) {
 #if defined(GMMCORE_VECTOR_TYPES) && defined(__clang__)
@@ -156,13 +175,17 @@ template <int... index> PRIMITIVE Lanes shuffle(Lanes a, Lanes b) {
 }
 using EachLane = std::make_integer_sequence<int, WIDTH>;
 
-template <int span, int... i> PRIMITIVE real fold(Lanes x, std::integer_sequence<int, i...> each) {
+template <bool least, int span, int... i> PRIMITIVE real fold(Lanes x, std::integer_sequence<int, i...> each) {
     if constexpr (span == 0) return x.v[0];
-    else return fold<span / 2>(x + shuffle<(i ^ span)...>(x, x), each);
+    else {
+        Lanes swapped = shuffle<(i ^ span)...>(x, x);
+        return fold<least, span / 2>(least ? minimum(x, swapped) : x + swapped, each);
+    }
 }
 
-// The sum of the lanes.
-PRIMITIVE real total(Lanes x) { return fold<WIDTH / 2>(x, EachLane{}); }
+// The sum of the lanes, and the least.
+PRIMITIVE real total(Lanes x) { return fold<false, WIDTH / 2>(x, EachLane{}); }
+PRIMITIVE real lowest(Lanes x) { return fold<true, WIDTH / 2>(x, EachLane{}); }
 
 template <int span, int... i> PRIMITIVE void swap_corners(Lanes *x, std::integer_sequence<int, i...> each) {
     if constexpr (span > 0) {
@@ -181,16 +204,19 @@ constexpr real LN2_HIGH = 355.0 / 512, LN2_LOW = real(-2.1219444005469058277e-4)
 // Adding this rounds to a whole number, which then sits in the lowest bits.
 constexpr real ROUNDER = real(1.5) * (word(1) << MANTISSA);
 
-template <int n, int last> PRIMITIVE Lanes exp_series(Lanes r, double coefficient) {
-    if constexpr (n == last) return real(coefficient);
-    else return exp_series<n + 1, last>(r, coefficient / (n + 1)) * r + real(coefficient);
+// The sum of square^i / (n + 2i)! up to the power `last`, given 1 / n!.
+template <int n, int last> PRIMITIVE Lanes exp_series(Lanes square, double coefficient) {
+    if constexpr (n + 2 > last) return real(coefficient);
+    else return exp_series<n + 2, last>(square, coefficient / ((n + 1) * (n + 2))) * square + real(coefficient);
 }
 
 // exp(x) where x > cutoff, else 0. Needs x <= 0 and a cutoff above underflow.
 PRIMITIVE Lanes exp_above(Lanes x, Lanes cutoff) {
     Lanes bounded = maximum(cutoff, x);  // keeps subnormals, which are slow, out of dropped lanes
     Lanes rounded = bounded * real(1.4426950408889634074) + ROUNDER, n = rounded - ROUNDER;
-    Lanes series = exp_series<0, (SINGLE ? 7 : 12)>(bounded - n * LN2_HIGH - n * LN2_LOW, 1.0);
+    Lanes r = bounded - n * LN2_HIGH - n * LN2_LOW;
+    constexpr int DEGREE = SINGLE ? 7 : 12;  // even and odd powers apart, to halve the latency
+    Lanes series = exp_series<1, DEGREE>(r * r, 1.0) * r + exp_series<0, DEGREE>(r * r, 1.0);
     Words scaled = same_bits<Words>(series.v) + (same_bits<Words>(rounded.v) << word(MANTISSA));
     return if_less(cutoff, x, same_bits<Reals>(scaled), real(0));
 }
@@ -201,7 +227,12 @@ PRIMITIVE Lanes logarithm(Lanes x) {
     Words power = (bits - same_bits<word>(real(0.70710678118654752440))) >> word(MANTISSA);
     Lanes m = same_bits<Reals>(bits - (power << word(MANTISSA)));
     Lanes n = Lanes(same_bits<Reals>(power + same_bits<word>(ROUNDER))) - ROUNDER;
-    Lanes s = (m - real(1)) / (m + real(1)), series = real(0);
-    for (int odd = SINGLE ? 9 : 19; odd > 0; odd -= 2) series = series * (s * s) + real(2.0 / odd);
-    return n * LN2_HIGH + (n * LN2_LOW + s * series);
+    Lanes s = (m - real(1)) / (m + real(1)), square = s * s, fourth = square * square;
+    constexpr int LAST = SINGLE ? 9 : 17;
+    Lanes low = real(2.0 / LAST), high = real(2.0 / (LAST + 2));
+    for (int odd = LAST - 4; odd > 0; odd -= 4) {
+        low = low * fourth + real(2.0 / odd);
+        high = high * fourth + real(2.0 / (odd + 2));
+    }
+    return n * LN2_HIGH + (n * LN2_LOW + s * (high * square + low));
 }

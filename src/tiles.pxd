@@ -67,56 +67,73 @@ cdef inline const double* address(const double[::1] weights, Py_ssize_t n) excep
     return &weights[0]
 
 
-cdef inline void transpose(
-    const real* source, Py_ssize_t source_step, real* target, Py_ssize_t target_step,
-    Py_ssize_t rows, Py_ssize_t columns,
+cdef inline void transpose_rows(
+    const real* source, Py_ssize_t source_step, const Py_ssize_t* chosen, real* target,
+    Py_ssize_t target_step, Py_ssize_t rows, Py_ssize_t columns,
 ) noexcept nogil:
-    """target[j, i] = source[i, j]. Squares at the edges overlap their neighbours."""
+    """target[j, i] = source[chosen[i], j], where NULL chooses all. Squares overlap at the edges."""
     cdef Lanes square[WIDTH]
-    cdef Py_ssize_t i, j, top, left, lane
+    cdef Py_ssize_t i, j, top, left, row, lane
     if rows < WIDTH or columns < WIDTH:
         for j in range(columns):
             for i in range(rows):
-                target[j * target_step + i] = source[i * source_step + j]
+                target[j * target_step + i] = source[(chosen[i] if chosen else i) * source_step + j]
         return
     for i in range((rows + WIDTH - 1) // WIDTH):
         top = min(i * WIDTH, rows - WIDTH)
         for j in range((columns + WIDTH - 1) // WIDTH):
             left = min(j * WIDTH, columns - WIDTH)
             for lane in range(WIDTH):
-                square[lane] = load(source + (top + lane) * source_step + left)
+                row = chosen[top + lane] if chosen else top + lane
+                square[lane] = load(source + row * source_step + left)
             transpose_square(square)
             for lane in range(WIDTH):
                 store(target + (left + lane) * target_step + top, square[lane])
 
 
+cdef inline void transpose(
+    const real* source, Py_ssize_t source_step, real* target, Py_ssize_t target_step,
+    Py_ssize_t rows, Py_ssize_t columns,
+) noexcept nogil:
+    transpose_rows(source, source_step, NULL, target, target_step, rows, columns)
+
+
 cdef inline void convert(
-    const floating* source, const Matrix* X, Py_ssize_t rows, real* target
+    const floating* source, const Matrix* X, const Py_ssize_t* chosen, Py_ssize_t rows, real* target
 ) noexcept nogil:
     cdef Py_ssize_t i, j, row_step = X.row_step, column_step = X.column_step
     if sizeof(floating) == sizeof(real) and column_step == 1:
-        transpose(<const real*>source, row_step, target, TILE_ROWS, rows, X.d)
-        return
-    for j in range(X.d):
-        for i in range(rows):
-            target[j * TILE_ROWS + i] = <real>source[i * row_step + j * column_step]
+        transpose_rows(<const real*>source, row_step, chosen, target, TILE_ROWS, rows, X.d)
+    else:
+        for j in range(X.d):
+            for i in range(rows):
+                target[j * TILE_ROWS + i] = <real>source[
+                    (chosen[i] if chosen else i) * row_step + j * column_step
+                ]
+    for j in range(X.d if rows < TILE_ROWS else 0):
+        for i in range(rows, vectors_for(rows) * WIDTH):
+            target[j * TILE_ROWS + i] = target[j * TILE_ROWS]
 
 
 cdef inline Py_ssize_t load_columns(
     const Matrix* X, Py_ssize_t start, Lanes* columns
 ) noexcept nogil:
     """Fill a tile from row `start` on and return its rows. Copies of its first row pad it."""
-    cdef Py_ssize_t i, j, rows = min(<Py_ssize_t>TILE_ROWS, X.n - start)
-    cdef real* target = <real*>columns
+    cdef Py_ssize_t rows = min(<Py_ssize_t>TILE_ROWS, X.n - start)
     if X.single:
-        convert(<const float*>X.data + start * X.row_step, X, rows, target)
+        convert(<const float*>X.data + start * X.row_step, X, NULL, rows, <real*>columns)
     else:
-        convert(<const double*>X.data + start * X.row_step, X, rows, target)
-    if rows < TILE_ROWS:
-        for j in range(X.d):
-            for i in range(rows, vectors_for(rows) * WIDTH):
-                target[j * TILE_ROWS + i] = target[j * TILE_ROWS]
+        convert(<const double*>X.data + start * X.row_step, X, NULL, rows, <real*>columns)
     return rows
+
+
+cdef inline void load_chosen(
+    const Matrix* X, const Py_ssize_t* chosen, Py_ssize_t rows, Lanes* columns
+) noexcept nogil:
+    if X.single:
+        convert(<const float*>X.data, X, chosen, rows, <real*>columns)
+    else:
+        convert(<const double*>X.data, X, chosen, rows, <real*>columns)
 
 
 cdef inline Ahead plan_ahead(const Matrix* X, Py_ssize_t start, Py_ssize_t calls) noexcept nogil:

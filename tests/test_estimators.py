@@ -17,7 +17,7 @@ import sklearn
 from numpy.testing import assert_array_equal, assert_equal
 from oracles import blobs, same_partition
 from sklearn import exceptions
-from sklearn.base import clone, is_outlier_detector
+from sklearn.base import ClusterMixin, clone, is_clusterer, is_outlier_detector
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -25,15 +25,25 @@ from sklearn.utils import estimator_checks
 
 import gmmcore
 
-X, Y = blobs([[0, 0, 0], [12, 0, 0], [0, 12, 12]], 300)
-LARGE = blobs([[0, 0, 0], [3, 0, 0], [0, 3, 3]], 30_000)[0]
+X, Y = blobs([[0, 0, 0], [2, 0, 0], [0, 2, 2]], 300, 0.15)
+LARGE = blobs([[0, 0, 0], [3, 0, 0], [0, 3, 3]], 7000)[0]
 
 ESTIMATORS = [
     gmmcore.GaussianMixture(3, random_state=0),
     gmmcore.BayesianGaussianMixture(3, random_state=0),
     gmmcore.MixtureOutlierDetector(3, random_state=0),
+    gmmcore.KMeans(3, random_state=0),
+    gmmcore.MiniBatchKMeans(3, random_state=0),
+    gmmcore.FuzzyCMeans(3, random_state=0),
+    gmmcore.KMedoids(3, random_state=0),
+    gmmcore.DBSCAN(),
+    gmmcore.AgglomerativeClustering(3),
 ]
-EXPECTED_FAILURES = {}
+# These fit weighted rows, and the same rows repeated and shuffled, and expect the same numbering.
+RANDOM_START = {"check_sample_weight_equivalence_on_dense_data": "the start depends on row order"}
+EXPECTED_FAILURES = {
+    **dict.fromkeys(["KMeans", "MiniBatchKMeans", "FuzzyCMeans", "KMedoids"], RANDOM_START),
+}
 
 
 @pytest.fixture(params=ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
@@ -48,6 +58,9 @@ def fitted_state(estimator):
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_checks(estimator):
     name = type(estimator).__name__
+    if is_clusterer(estimator):  # the clustering checks look for this base class
+        mixed_in = type(name, (type(estimator), ClusterMixin), {"__module__": __name__})
+        globals()[name], estimator = mixed_in, mixed_in(**estimator.get_params())
     results = estimator_checks.check_estimator(
         estimator, expected_failed_checks=EXPECTED_FAILURES.get(name), on_fail=None
     )
@@ -87,7 +100,15 @@ def test_a_failed_fit_changes_nothing(estimator):
 
 def test_an_interrupt_stops_the_fit_and_changes_nothing(estimator):
     before = copy.deepcopy(fitted_state(estimator.fit(X)))
-    endless = {"tol": 0, "max_iter": 10**9, "n_threads": 2}
+    endless = {
+        "tol": 0,
+        "max_iter": 10**9,
+        "n_threads": 2,
+        "eps": 1.0,
+        "method": "fasterpam",
+        "max_no_improvement": None,
+    }
+    endless["n_init"] = 10**6
     estimator.set_params(**{k: v for k, v in endless.items() if k in estimator.get_params()})
     data = np.random.default_rng(0).random((400_000, 24))
     timer = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from gmmcore._kernels.cholesky import Module as Cholesky
     from gmmcore._kernels.extent import Module as Extent
     from gmmcore._kernels.mixture import Module as Mixture
+    from gmmcore._kernels.neighbors import Module as Neighbors
+    from gmmcore._kernels.pairwise import Module as Pairwise
 
 TARGETS = supported_targets()
 TARGET = os.environ.get("GMMCORE_TARGET") or TARGETS[-1]
@@ -54,3 +56,11 @@ def load_cholesky() -> Cholesky:
 
 def load_acceleration() -> Acceleration:
     return _load("acceleration", TARGET, "float64")
+
+
+def load_pairwise() -> Pairwise:
+    return _load("pairwise", TARGET, "float64")
+
+
+def load_neighbors(precision: Precision) -> Neighbors:
+    return _load("neighbors", TARGET, precision)

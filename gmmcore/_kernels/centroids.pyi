@@ -8,18 +8,37 @@ class Centres:
         self,
         block: Array,
         row_weights: Array | None,
-        labels_out: Array,
-        distances_out: Array,
-        sums: Array | None,
+        labels: Array,
+        sums: Array | None = None,
+        safe_until: Array | None = None,
+        drift: Array | None = None,
+    ) -> float | None: ...
+    def add_up(
+        self, block: Array, row_weights: Array | None, labels: Array, sums: Array
     ) -> None: ...
-    def try_each(
+    def residuals(self, block: Array, labels: Array, out: Array) -> None: ...
+    def distances(self, block: Array, out: Array) -> bool: ...
+
+class Module(Protocol):
+    SEEDING_STRETCH: int
+    def try_seeds(
         self,
+        centres: Centres,
         block: Array,
         row_weights: Array | None,
         nearest: Array,
-        lowered: Array,
         potentials: Array,
     ) -> None: ...
-
-class Module(Protocol):
+    def find_seed(
+        self,
+        winner: Centres,
+        block: Array,
+        row_weights: Array | None,
+        nearest: Array,
+        target: float,
+    ) -> int: ...
+    def memberships(self, centres: Centres, block: Array, m: float, out: Array) -> bool: ...
+    def fuzzy_step(
+        self, centres: Centres, block: Array, row_weights: Array | None, m: float, sums: Array
+    ) -> tuple[float, float]: ...
     Centres: type[Centres]

@@ -1,60 +1,165 @@
-"""Lloyd's algorithm for K-means."""
+"""Lloyd's algorithm for K-means.
+
+Rows in memory keep Hamerly's (2010) bound, so a step looks only at those that may have changed
+sides, and sums only those that did. Other sources keep nothing for a row.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from gmmcore._kernels import load_centroids
-from gmmcore._threads import Threads
+from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array
-from gmmcore.data import Rows
+from gmmcore.cluster import centres as measure
+from gmmcore.data import Rows, Source
+from gmmcore.data.extremes import lowest_rows
+
+Observer = Callable[[int, Array], object]
 
 
-class Assignment(NamedTuple):
+class Partition(NamedTuple):
+    centres: Array
+    labels: Array | None  # only for rows in memory
+    inertia: float
+    n_iter: int
+    n_empty: int
+    stopped: bool
+
+
+class _Bounds(NamedTuple):
     labels: Array
-    distances: Array  # squared, to the nearest centre
-    sums: Array  # for each centre, the weighted sums of (x - centre, 1)
-    weights: Array | None
-
-    @property
-    def inertia(self) -> float:
-        return float((self.distances * (1 if self.weights is None else self.weights)).sum())
+    safe_until: Array
+    drift: Array
 
 
-def assign(rows: Rows, centres: Array, threads: Threads) -> Assignment:
-    k, d = centres.shape
-    kernel = load_centroids(rows.dtype).Centres(centres)
-    labels, distances = np.empty(len(rows), np.intp), np.empty(len(rows))
+def assignment_sums(
+    rows: Rows, threads: Threads, centres: Array, bounds: _Bounds | None = None
+) -> Array:
+    """For each centre, the sums of (x - centre, weight, count); then a line with the inertia.
+
+    With `bounds`, they are the changes since the labels in it were given.
+    """
+    kernel, (k, d) = measure.kernel_for(rows, centres), centres.shape
 
     def assign_block(block: Rows, place: slice) -> Array:
-        sums = np.zeros((k, d + 1))
-        kernel.assign(block.X, block.weights, labels[place], distances[place], sums)
+        sums = np.zeros((k + 1, d + 2))
+        if bounds is None:
+            inertia = kernel.assign(
+                block.X, block.weights, np.full(len(block), -1, np.int32), sums[:k]
+            )
+        else:
+            labels, safe_until = bounds.labels[place], bounds.safe_until[place]
+            inertia = kernel.assign(
+                block.X, block.weights, labels, sums[:k], safe_until, bounds.drift
+            )
+        sums[k, 0] = block.refuse_values() if inertia is None else inertia
         return sums
 
-    sums = rows.blocks(assign_block, (k + 16) * (d + 2), threads)
-    return Assignment(labels, distances, sums, rows.weights)
+    return rows.blocks(
+        assign_block, measure.row_work(centres) / (1 if bounds is None else 4), threads
+    )
 
 
-def lloyd(rows: Rows, centres: Array, max_iter: int, tol: float, threads: Threads) -> Assignment:
-    """The assignment, once the centres' squared moves add up to `tol` or less."""
-    for _ in range(max_iter):
-        _, distances, sums, _ = assignment = assign(rows, centres, threads)
-        weights = sums[:, -1:]
-        if weights.all():
-            moves = sums[:, :-1] / weights
-        else:  # an empty cluster takes one of the rows that are furthest from their centres
-            moves = sums[:, :-1] / np.where(weights > 0, weights, 1)
-            empty = np.flatnonzero(weights == 0)
-            if rows.weights is not None:
-                distances[rows.weights == 0] = 0
-            for cluster, row in zip(empty, np.argsort(-distances, kind="stable"), strict=False):
-                if distances[row] > 0:
-                    moves[cluster] = rows.X[row] - centres[cluster]
-        if not moves.any():
-            return assignment
-        centres = centres + moves
-        if np.square(moves).sum() <= tol:
+class _Assigner:
+    """Assigns rows step after step, knowing that each centre is the mean of its last rows."""
+
+    def __init__(self, source: Source, k: int, threads: Threads) -> None:
+        self.source, self.k, self.threads = source, k, threads
+        self.bounds: _Bounds | None = None
+        self.forget()
+
+    def forget(self) -> None:
+        self.totals = np.zeros((self.k, 2))
+        self.heaviest = np.zeros(self.k)
+        if isinstance(self.source, Rows) and self.source.in_memory:
+            n = len(self.source)
+            self.bounds = _Bounds(np.full(n, -1, np.int32), np.zeros(n), np.zeros(self.k))
+
+    def assign(self, centres: Array) -> tuple[Array, float]:
+        """The sums, and the inertia of the rows that were looked at."""
+        task = partial(assignment_sums, centres=centres, bounds=self.bounds)
+        result = self.source.total(task, self.threads)
+        sums = result[:-1]
+        if self.bounds is not None:
+            self.totals = sums[:, -2:] = self.totals + sums[:, -2:]
+            # What is left of a cluster that has all but emptied would be mostly rounding.
+            if (1e4 * self.totals[:, 0] < self.heaviest).any():
+                self.forget()
+                return self.assign(centres)
+            self.heaviest = np.maximum(self.heaviest, self.totals[:, 0])
+        return sums, result[-1, 0]
+
+    def moved(self, lengths: Array) -> None:
+        if self.bounds is not None:
+            ordered = np.sort(lengths)[-2:]
+            rivals = np.where(lengths == ordered[-1], ordered[0], ordered[-1])
+            self.bounds.drift[:] = (self.bounds.drift + lengths + rivals) * (1 + 1e-15)
+
+
+def _remoteness(rows: Rows, threads: Threads, centres: Array) -> Array:
+    return -measure.residuals(rows, threads, centres)
+
+
+def _refill(source: Source, centres: Array, sums: Array, threads: Threads) -> bool:
+    """In `sums`, give empty clusters the rows furthest from their centres. Return whether any."""
+    empty = np.flatnonzero(sums[:, -1] == 0)
+    on_centre = np.square(1e-15 * abs(centres).max()) * centres.shape[1]
+    far = lowest_rows(
+        source, partial(_remoteness, centres=centres), len(empty), threads, -on_centre
+    )
+    weights = np.ones(len(far)) if far.weights is None else far.weights
+    donors = measure.nearest(far, SERIAL, centres)
+    for cluster, donor, x, weight in zip(empty, donors, far.X, weights, strict=False):
+        if sums[donor, -1] > 1:
+            sums[donor] -= [*(weight * (x - centres[donor])), weight, 1]
+            sums[cluster] = [*(weight * (x - centres[cluster])), weight, 1]
+    return bool(sums[empty, -1].any())
+
+
+def mean_variance(centres: Array, sums: Array, inertia: float) -> float:
+    """That of the data's columns, from one complete assignment."""
+    pulls, weights = sums[:, :-2], sums[:, -2:-1]
+    gaps = centres - centres[weights.argmax()]
+    gaps -= (pulls + weights * gaps).sum(axis=0) / weights.sum()
+    return (
+        max(0.0, inertia + ((2 * pulls + weights * gaps) * gaps).sum())
+        / weights.sum()
+        / gaps.shape[1]
+    )
+
+
+def lloyd(
+    source: Source,
+    centres: Array,
+    max_iter: int,
+    tol: float,
+    threads: Threads,
+    observe: Observer | None = None,
+) -> Partition:
+    """Step until the centres' squared moves add up to `tol` of a column's variance, or less."""
+    assigner, stopped, n_iter = _Assigner(source, len(centres), threads), False, 0
+    sums, inertia = assigner.assign(centres)
+    variance = mean_variance(centres, sums, inertia)
+    while n_iter < max_iter and not stopped:
+        n_iter += 1
+        refilled = not sums[:, -1].all() and _refill(source, centres, sums, threads)
+        moved = centres + sums[:, :-2] / np.where(sums[:, -1:] > 0, sums[:, -2:-1], np.inf)
+        squares = np.square(moved - centres).sum(axis=1)
+        centres, shift = moved, squares.sum()
+        stopped = observe is not None and bool(observe(n_iter, centres))
+        if shift == 0:
             break
-    return assign(rows, centres, threads)
+        if refilled:
+            assigner.forget()
+        assigner.moved(np.sqrt(squares))
+        sums, inertia = assigner.assign(centres)
+        rounding = 0 if assigner.bounds else 1e-30 * (np.square(centres).sum() + 100 * variance)
+        if shift <= max(tol * variance, rounding):
+            break
+    labels = assigner.bounds and assigner.bounds.labels
+    inertia = source.total(partial(measure.inertia, centres=centres, labels=labels), threads)
+    return Partition(centres, labels, inertia, n_iter, int((sums[:, -1] == 0).sum()), stopped)

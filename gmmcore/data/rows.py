@@ -21,6 +21,7 @@ TILE_ROWS = 480
 LEAST_WORK, MOST_WORK = 4e6, 1e9  # worth handing to a thread; soon over after Ctrl-C
 MOST_VALUES = 2**19  # bounds the copy that converting a block makes
 ENOUGH_BLOCKS = 64
+SMALL_MAP = 2**21  # rows; joblib hands arrays to its workers as memory maps
 
 
 class Source(ABC):
@@ -56,7 +57,7 @@ class Rows(Source):
         self.start = start  # where these rows begin in the whole source
         self.chunk: tuple[int, int] | None = None  # (number, start), if `start` is made up
         self.n_features = X.shape[1]
-        self.in_memory = not isinstance(X, np.memmap)
+        self.in_memory = not isinstance(X, np.memmap) or len(X) <= SMALL_MAP
         self.dtype: Precision = "float32" if X.dtype.char == "f" else "float64"
 
     def __len__(self) -> int:
@@ -100,7 +101,14 @@ class Rows(Source):
             return task(self if ready else self.take(place), place)
         size = int(max(LEAST_WORK / row_work, n / ENOUGH_BLOCKS, 2 * TILE_ROWS))
         size = int(min(size, MOST_WORK / row_work, MOST_VALUES / self.n_features))
-        size = -(-n // max(1, n // max(size, TILE_ROWS)))  # even blocks
+        count = max(1, n // max(size, TILE_ROWS))
+        if (
+            count < ENOUGH_BLOCKS
+            and size * row_work < MOST_WORK / 2
+            and size * self.n_features < MOST_VALUES / 2
+        ):
+            count = 1 << count.bit_length() - 1  # few blocks should share out evenly
+        size = -(-n // count)
         size += -size % TILE_ROWS
 
         def run(index: int) -> T:

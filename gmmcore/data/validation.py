@@ -126,7 +126,7 @@ def _column_numbers(values: Array, name: object) -> Array:
         raise TypeError(f"Column {name!r} of X is not numeric: {error}. {ENCODE}") from error
 
 
-def as_weights(sample_weight: Data, n: int, start: int = 0) -> Array:
+def as_weights(sample_weight: Data, n: int, start: int = 0, signed: bool = False) -> Array:
     weights = np.asarray(sample_weight)
     if np.ma.is_masked(sample_weight):
         raise ValueError("sample_weight has masked values. Fill them in: 0 leaves a row out.")
@@ -139,8 +139,9 @@ def as_weights(sample_weight: Data, n: int, start: int = 0) -> Array:
         weights = np.broadcast_to(weights, n)
     if weights.shape != (n,):
         refuse_weight_count(weights.shape, n)
-    if n and not 0 <= weights.min() <= weights.max() < np.inf:
-        row = int(np.argmin((weights >= 0) & (weights < np.inf)))
+    least = -np.finfo(np.float64).max if signed else 0
+    if n and not least <= weights.min() <= weights.max() < np.inf:
+        row = int(np.argmin((weights >= least) & (weights < np.inf)))
         raise ValueError(
             f"sample_weight is {weights[row]} at row {start + row}. Weights must be finite and not "
             "negative; 0 leaves a row out."

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array
-from gmmcore.cluster.lloyd import Assignment, assign, lloyd
+from gmmcore.cluster.centres import residuals
+from gmmcore.cluster.lloyd import lloyd
 from gmmcore.cluster.seeding import greedy_seeds
 from gmmcore.data import Rows, Source
 from gmmcore.data.sampling import draw_sample
@@ -24,6 +26,11 @@ LEAST_SAMPLE = 8000
 DONORS = 200
 DWARFED = 100
 MOST_SAMPLE_VALUES = 2**22
+
+
+class Groups(NamedTuple):
+    labels: Array
+    inertia: float
 
 
 def balls(centres: Array, scales: Array) -> Parameters:
@@ -126,7 +133,7 @@ class Pilot:
             # A row is isolated if it is far from all of one random set of rows, or of another.
             size = min(DONORS + 4 * self.k, len(X) // 2)
             sets = self.rng.permutation(len(X))[: 2 * size].reshape(2, size)
-            reach = np.maximum(*(assign(Rows(X), X[s], self.threads).distances for s in sets))
+            reach = np.maximum(*(residuals(Rows(X), self.threads, X[s]) for s in sets))
             weights[reach > 4 * np.quantile(reach, 0.8)] *= 1e-30
         return Rows(X, weights)
 
@@ -135,14 +142,16 @@ class Pilot:
         """The rows that `partition` labels, in their own units."""
         return Rows(self.filled.X, self.standardised.weights)
 
-    def partition(self) -> Assignment:
+    def partition(self) -> Groups:
         """K-means labels for the sample, from a fresh random start."""
         rows = self.standardised
         seeds = greedy_seeds(rows, self.k, self.rng, self.threads)
-        return lloyd(rows, rows.X[seeds], 30, 1e-4, self.threads)
+        found = lloyd(rows, rows.X[seeds], 30, 1e-4, self.threads)
+        assert found.labels is not None
+        return Groups(found.labels, found.inertia)
 
     @cached_property
-    def first_partition(self) -> Assignment:
+    def first_partition(self) -> Groups:
         return self.partition()
 
     @cached_property

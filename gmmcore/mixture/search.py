@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from gmmcore._types import Array
-from gmmcore.cluster.lloyd import Assignment
 from gmmcore.data import Rows
+from gmmcore.data.extremes import lowest_rows
 from gmmcore.data.sampling import distinct, join
 from gmmcore.mixture import scoring
 from gmmcore.mixture.acceleration import accelerated_steps
@@ -23,9 +24,8 @@ from gmmcore.mixture.degeneracy import widen
 from gmmcore.mixture.em import Problem, Step, converge
 from gmmcore.mixture.moves import MOST_MEMBERSHIPS, Moves
 from gmmcore.mixture.parameters import Parameters
-from gmmcore.mixture.pilot import Pilot
+from gmmcore.mixture.pilot import Groups, Pilot
 from gmmcore.mixture.starts import from_labels
-from gmmcore.mixture.strays import MOST_STRAYS, find_strays
 
 TOL, MAX_ITER = 1e-4, 40  # of each short run
 # Where groups overlap, many wrong fits are about as likely as the true one, but blurrier. So a
@@ -35,6 +35,7 @@ ENTROPY_WEIGHT, INCUMBENCY, SWAY = 0.5, 0.1, 1.5
 # The search may cost as much as this many passes over all rows, or so many multiply-adds.
 PASSES, LEAST_BUDGET = 20, 1.6e10
 STEP_OVERHEAD = 1e6
+MOST_STRAYS = 2048
 FEW_SAMPLED = 10  # rows
 STRAY_MARGIN = 15  # nats below the sample's 0.2% quantile
 
@@ -74,7 +75,7 @@ class Search:
             return best.parameters
         return self._widened(best.parameters, self._sizes(best.parameters))
 
-    def _start(self, partition: Assignment) -> Parameters:
+    def _start(self, partition: Groups) -> Parameters:
         return from_labels(
             replace(self.problem, source=self.pilot.partitioned), self.pilot.k, partition.labels
         )
@@ -176,7 +177,8 @@ class Search:
         bulk = fair.select(np.flatnonzero(~small)) if not small.all() else fair
         scores = scoring.log_densities(self.sample, threads, bulk)
         below = float(np.partition(scores, len(scores) // 500)[len(scores) // 500]) - STRAY_MARGIN
-        strays = find_strays(self.whole.source, bulk, below, threads)
+        score = partial(scoring.log_densities, parameters=bulk)
+        strays = lowest_rows(self.whole.source, score, MOST_STRAYS, threads, below)
         if not len(strays):
             return best
         # The sample's own strays give way to the complete set, unless that was cut short.

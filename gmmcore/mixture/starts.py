@@ -11,14 +11,14 @@ import numpy as np
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array
 from gmmcore.cluster.lloyd import lloyd
-from gmmcore.cluster.seeding import greedy_seeds, random_seeds
+from gmmcore.cluster.seeding import greedy_seeds, random_seeds, seeding_lanes
 from gmmcore.data import Rows
 from gmmcore.mixture import scoring
 from gmmcore.mixture.em import Problem
 from gmmcore.mixture.families import Family
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.pilot import Pilot, balls
-from gmmcore.mixture.statistics import Statistics, column_moments, given_statistics
+from gmmcore.mixture.statistics import Statistics, given_statistics
 
 METHODS = ("auto", "kmeans", "k-means++", "random", "random_from_data")
 
@@ -80,13 +80,15 @@ def classic_start(method: str, problem: Problem, pilot: Pilot) -> Parameters:
 
         return problem.maximize(given_statistics(rows, SERIAL, family, k, memberships))
 
-    if method == "random_from_data" and len(rows) >= k:
-        seeds = random_seeds(rows, k, rng)
+    if method != "random_from_data":
+        seeds = greedy_seeds(measured, k, rng, threads, seeding_lanes(measured, problem.survey))
+    elif rows.weights is None:
+        seeds = rng.choice(len(rows), k, replace=False)
     else:
-        seeds = greedy_seeds(measured, k, rng, threads)
+        seeds = random_seeds(rows, k, rng)
     if method == "kmeans":
-        tol = 1e-4 * column_moments(measured, threads)[1].mean()
-        labels = lloyd(measured, measured.X[seeds].astype(np.float64), 300, tol, threads).labels
+        labels = lloyd(measured, measured.X[seeds].astype(np.float64), 300, 1e-4, threads).labels
+        assert labels is not None
         return from_labels(replace(problem, source=rows), k, labels)
     means = rows.X[seeds].astype(np.float64, order="C")
     if not problem.ridge.variances.all():

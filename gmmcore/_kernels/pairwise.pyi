@@ -1,0 +1,54 @@
+from typing import Protocol
+
+from gmmcore._types import Array
+
+class Module(Protocol):
+    QUERIES_AT_ONCE: int
+    def table(
+        self, points: Array, metric: int, queries: Array, others: Array, out: Array
+    ) -> None: ...
+    def two_nearest(
+        self,
+        points: Array,
+        metric: int,
+        queries: Array,
+        others: Array,
+        labels: Array,
+        nearest: Array,
+        second: Array,
+    ) -> None: ...
+    def separations(
+        self,
+        points: Array,
+        metric: int,
+        order: Array,
+        starts: Array,
+        queries: Array,
+        labels: Array,
+        extremes: bool,
+        out: Array,
+    ) -> None: ...
+    def between_groups(
+        self,
+        points: Array,
+        metric: int,
+        order: Array,
+        starts: Array,
+        low: int,
+        high: int,
+        greatest: bool,
+        condensed: Array,
+    ) -> None: ...
+    def best_swaps(
+        self,
+        points: Array,
+        metric: int,
+        order: Array,
+        starts: Array,
+        state: Array,
+        medoids: Array,
+        groups: Array,
+        candidates: Array,
+        changes: Array,
+        replaced: Array,
+    ) -> None: ...

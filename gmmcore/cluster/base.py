@@ -1,0 +1,132 @@
+"""What the clustering estimators share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from gmmcore import _arguments
+from gmmcore._estimator import Estimator
+from gmmcore._progress import Progress
+from gmmcore._threads import SERIAL, Threads
+from gmmcore._types import Array, Data, Seed
+from gmmcore.cluster import centres as measure
+from gmmcore.cluster.alignment import matching_order
+from gmmcore.cluster.seeding import greedy_seeds, random_seeds, seeding_lanes
+from gmmcore.data import Rows, Source
+from gmmcore.data.rows import LARGEST
+from gmmcore.data.sampling import draw_sample
+from gmmcore.data.survey import Survey
+
+Callback = Callable[[int, Array], object]
+
+SEEDING_VALUES = 2**20  # in the sample that seeds data that is not in memory
+
+
+class Clusterer(Estimator):
+    _estimator_type = "clusterer"
+
+    n_threads: int | None
+    verbose: int
+    labels_: Array
+    fit: Callable[..., Any]
+
+    def fit_predict(self, X: Data, y: Data = None, **fit_arguments: Data) -> Array:
+        """`fit`, and return each row's cluster."""
+        self.fit(X, **fit_arguments)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)  # type: ignore[attr-defined]
+
+
+class CentreClusterer(Clusterer):
+    """An iterative estimator whose clusters are the rows nearest each of its centres."""
+
+    n_clusters: int
+    max_iter: int
+    init: Any
+    random_state: Seed
+    callback: Callback | None
+
+    cluster_centers_: Array
+    n_iter_: int
+
+    def predict(self, X: Data) -> Array:
+        """The nearest centre of each row."""
+        return self._per_row(measure.nearest, X)
+
+    def align_to(self, other: Any) -> Self:
+        """Renumber the clusters, in place, so that each has the number of its match in `other`.
+
+        `other` is a fitted estimator with `cluster_centers_` or `means_`.
+        """
+        self._require_same_columns(other)
+        earlier = np.asarray(
+            other.means_ if hasattr(other, "means_") else other.cluster_centers_, float
+        )
+        gaps = measure.distances(Rows(self._centres), SERIAL, earlier)
+        order = matching_order(np.sqrt(gaps))  # concave, so one far centre displaces no others
+        changes = {
+            name: vars(self)[name][order] for name in self._per_cluster if name in vars(self)
+        }
+        if hasattr(self, "labels_"):
+            changes["labels_"] = order.argsort().astype(self.labels_.dtype)[self.labels_]
+        vars(self).update(changes)
+        return self
+
+    _per_cluster = ("cluster_centers_", "medoid_indices_", "_counts_")
+
+    @property
+    def _centres(self) -> Array:
+        self._require_fit()
+        return np.asarray(self.cluster_centers_, np.float64)
+
+    def _per_row(self, task: Callable[..., Array], X: Data) -> Array:
+        source = self._known_source(X)
+        with Threads(self.n_threads) as threads:
+            return source.per_row(partial(task, centres=self._centres), threads)
+
+    def _check_arguments(self) -> int:
+        _arguments.integer("max_iter", self.max_iter, 1)
+        _arguments.integer("verbose", self.verbose, 0)
+        _arguments.function("callback", self.callback)
+        if isinstance(self.init, str):
+            _arguments.choice("init", self.init, ("k-means++", "random"))
+        return _arguments.integer("n_clusters", self.n_clusters, 1)
+
+    def _n_starts(self, n_init: int | str, if_random: int) -> int:
+        if isinstance(n_init, str):
+            _arguments.choice("n_init", n_init, ["auto"])
+            n_init = 1 if isinstance(self.init, str) and self.init == "k-means++" else if_random
+        drawn = isinstance(self.init, str) or callable(self.init)
+        return _arguments.integer("n_init", n_init, 1) ** drawn
+
+    def _start(
+        self, source: Source, measured: Survey, rng: np.random.RandomState, threads: Threads
+    ) -> Array:
+        k, init = int(self.n_clusters), self.init
+        if isinstance(init, str) or callable(init):
+            if not (isinstance(source, Rows) and source.in_memory):
+                size = max(SEEDING_VALUES // source.n_features, 20 * k)
+                source = draw_sample(source, measured, size, int(rng.randint(2**31)), threads)
+            if callable(init):
+                init = init(source.X, k, random_state=rng)
+            elif init == "random":
+                init = source.X[random_seeds(source, k, rng)]
+            else:
+                init = source.X[
+                    greedy_seeds(source, k, rng, threads, seeding_lanes(source, measured))
+                ]
+        centres = _arguments.array("init", init, (k, source.n_features))
+        if abs(centres).max() > LARGEST:
+            _arguments.refuse("init", init, "small enough to be squared")
+        return centres
+
+    def _observer(self, progress: Progress) -> Callback | None:
+        def observe(iteration: int, centres: Array) -> bool:
+            progress.show(iteration)
+            answer = self.callback and self.callback(iteration, centres.copy())
+            return answer is True or answer is np.True_
+
+        return observe if self.verbose or self.callback is not None else None

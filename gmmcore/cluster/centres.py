@@ -1,0 +1,91 @@
+"""What fixed centres say about rows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gmmcore._kernels import load_centroids
+from gmmcore._threads import SERIAL, Threads
+from gmmcore._types import Array, Precision
+from gmmcore.data import Rows
+
+if TYPE_CHECKING:
+    from gmmcore._kernels.centroids import Centres
+
+
+def lanes_for(rows: Rows, centres: Array, tolerance: float = 1e-4) -> Precision:
+    """float32 if the rows are, and rounding moves no centre by `tolerance` of their spread."""
+    if rows.precision == "float64" or len(rows) < 1000:
+        return "float64"
+    spread, size = np.ptp(centres, axis=0).max(), abs(centres).max()
+    return "float32" if 1e-9 < spread < 1e9 and 6e-8 * size < tolerance * spread else "float64"
+
+
+def kernel_for(rows: Rows, centres: Array) -> Centres:
+    return load_centroids(lanes_for(rows, centres)).Centres(centres)
+
+
+def row_work(centres: Array) -> float:
+    k, d = centres.shape
+    return k * (d + 3) + 8 * d + 32
+
+
+def nearest(rows: Rows, threads: Threads, centres: Array) -> Array:
+    kernel, labels = kernel_for(rows, centres), np.empty(len(rows), np.int32)
+
+    def label_block(block: Rows, place: slice) -> None:
+        if len(block) and kernel.assign(block.X, None, labels[place]) is None:
+            block.refuse_values()
+
+    rows.blocks(label_block, row_work(centres), threads)
+    return labels
+
+
+def residuals(rows: Rows, threads: Threads, centres: Array, labels: Array | None = None) -> Array:
+    """Each row's squared distance from its centre: by default, the nearest."""
+    own = nearest(rows, threads, centres) if labels is None else labels
+    kernel, out = load_centroids("float64").Centres(centres), np.empty(len(rows))
+    work = 16 * rows.n_features
+    rows.blocks(
+        lambda block, place: kernel.residuals(block.X, own[place], out[place]), work, threads
+    )
+    return out
+
+
+def inertia(rows: Rows, threads: Threads, centres: Array, labels: Array | None = None) -> float:
+    def in_block(block: Rows, place: slice) -> float:
+        squares = residuals(block, SERIAL, centres, None if labels is None else labels[place])
+        return float((squares if block.weights is None else squares * block.weights).sum())
+
+    return rows.blocks(in_block, row_work(centres if labels is None else centres[:1]), threads)
+
+
+def distances(rows: Rows, threads: Threads, centres: Array) -> Array:
+    precision = lanes_for(rows, centres, tolerance=1e-6)
+    kernel = load_centroids(precision).Centres(centres)
+    out = np.empty((len(rows), len(centres)), rows.dtype)
+
+    def measure_block(block: Rows, place: slice) -> None:
+        if len(block) and not (precision == out.dtype and kernel.distances(block.X, out[place])):
+            wide = np.empty(out[place].shape)
+            if not load_centroids("float64").Centres(centres).distances(block.X, wide):
+                block.refuse_values()
+            out[place] = wide
+
+    rows.blocks(measure_block, 2 * row_work(centres), threads)
+    return out
+
+
+def group_means(rows: Rows, threads: Threads, labels: Array, k: int) -> Array:
+    origins = np.repeat(rows.X[:1].astype(np.float64), k, axis=0)
+    kernel = load_centroids("float64").Centres(origins)
+
+    def add_block(block: Rows, place: slice) -> Array:
+        sums = np.zeros((k, rows.n_features + 2))
+        kernel.add_up(block.X, block.weights, labels[place], sums)
+        return sums
+
+    sums = rows.blocks(add_block, 16 * rows.n_features, threads)
+    return origins + sums[:, :-2] / sums[:, -2:-1]

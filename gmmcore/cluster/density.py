@@ -1,0 +1,135 @@
+"""DBSCAN's core points and labels, from coordinates or from a graph of distances."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gmmcore._kernels import load_neighbors
+from gmmcore._progress import Progress
+from gmmcore._threads import Threads
+from gmmcore._types import Array, Data, Precision
+from gmmcore.cluster.tree import build_tree, over_leaves
+from gmmcore.data import Rows
+from gmmcore.data.spaces import Metric
+
+if TYPE_CHECKING:
+    from gmmcore._kernels.neighbors import Tree
+
+
+class Clusters(NamedTuple):
+    labels: Array
+    cores: Array  # their rows
+
+
+class Reach:
+    """Points in a tree, in the narrowest lanes that decide nearly every pair for this eps."""
+
+    def __init__(self, points: Array, metric: Metric, eps: float, box: Array, threads: Threads):
+        """`box` has the bounds of these points and of any that will be attached."""
+        self.points, self.metric, self.threads = points, metric, threads
+        radius, d = min(metric.to_sum(eps), 1e300), points.shape[1]
+        power = 1 if metric == Metric.MANHATTAN else 2
+        length, extent = radius ** (1 / power), np.linalg.norm(box[1] - box[0], power)
+        # Rounding the coordinates moves a distance by up to `slack`; rounding the sum, by a share.
+        slack, share = 1.2e-7 * extent, 1.2e-7 * (d + 8)
+        single = (
+            slack < 1e-3 * length and share < 1e-2 and length > 1e-12 and max(extent, length) < 1e12
+        )
+        self.precision: Precision = "float32" if single else "float64"
+        self.origin = box.mean(axis=0) if single else None
+        if not single:
+            slack, share = 0.0, 2.3e-16 * (d + 8)
+        inner = (length - slack) ** power * (1 - share)
+        outer = (length + slack) ** power * (1 + share) + 1e-300
+        self.tree = self._plant(points)
+        self.density = load_neighbors(self.precision).Density(
+            self.tree, points, radius, inner, outer
+        )
+
+    def _plant(self, points: Array) -> Tree:
+        return build_tree(points, self.metric, self.threads, self.precision, self.origin)
+
+    def cluster(self, weights: Array | None, min_samples: int, progress: Progress) -> Clusters:
+        tree, density = self.tree, self.density
+        labels = np.empty(tree.n, np.intp)
+
+        def stage(number: int) -> partial[None] | None:
+            return progress.bar and partial(_show_stage, progress, number)
+
+        by_place = None if weights is None else weights[tree.rows].astype(np.float64)
+        mixed_signs = by_place is not None and bool(by_place.min() < 0)
+        find_cores = partial(density.find_cores, by_place, min_samples, mixed_signs)
+        over_leaves(find_cores, tree, self.threads, stage(0))
+        density.prepare_links()
+        over_leaves(density.link_within, tree, self.threads)
+        over_leaves(density.link_between, tree, self.threads, stage(1))
+        density.number(labels)
+        cores = np.flatnonzero(labels >= 0)
+        if 0 < len(cores) < tree.n:
+            density.take_labels(labels)
+            attach = partial(density.attach, tree, self.points, out=labels)
+            over_leaves(attach, tree, self.threads, stage(2))
+        progress.show(100)
+        return Clusters(labels, cores)
+
+    def attach(self, labels: Array, points: Array) -> Array:
+        """For new points, the lowest of the `labels` of the tree's points in reach, or -1."""
+        out, home = np.full(len(points), -1, np.intp), self._plant(points)
+        self.density.take_labels(labels)
+        over_leaves(partial(self.density.attach, home, points, out=out), home, self.threads)
+        return out
+
+
+def _show_stage(progress: Progress, stage: int, share: float) -> None:
+    progress.show(math.floor(100 * (stage + share) / 3))
+
+
+def as_graph(X: Data) -> Data:
+    """A SciPy sparse matrix of distances as checked CSR. What it does not store is out of reach."""
+    graph = X.tocsr()
+    if not graph.has_canonical_format:
+        graph = graph.copy()
+        graph.sum_duplicates()
+    if graph.nnz and not 0 <= graph.data.min() <= graph.data.max() < np.inf:
+        raise ValueError(
+            "The graph holds NaN, infinity or negative values, which are no distances."
+        )
+    return graph
+
+
+def cluster_graph(graph: Data, eps: float, weights: Array | None, min_samples: int) -> Clusters:
+    n = graph.shape[0]
+    starts, columns = graph.indptr.astype(np.intp), graph.indices.astype(np.intp)
+    weights = np.ones(n) if weights is None else weights
+    rows = np.repeat(np.arange(n), np.diff(starts))
+    near = (graph.data <= np.float64(eps)) & (rows != columns)
+    core = weights + np.bincount(rows[near], weights[columns[near]], n) >= min_samples
+    return _flood(np.append(graph.data, 0.0)[None].astype(np.float64), starts, columns, eps, core)
+
+
+def cluster_matrix(
+    matrix: Array, eps: float, weights: Array | None, min_samples: int, threads: Threads
+) -> Clusters:
+    core, limit = np.empty(len(matrix), bool), np.float64(eps)
+
+    def count_block(block: Rows, place: slice) -> None:
+        near = limit >= block.X
+        found = near.sum(axis=1) if weights is None else np.einsum("ij,j->i", near, weights * 1.0)
+        core[place] = found >= min_samples
+
+    Rows(matrix).blocks(count_block, 8 * len(matrix), threads)
+    return _flood(matrix, None, None, eps, core)
+
+
+def _flood(
+    distances: Array, starts: Array | None, columns: Array | None, eps: float, core: Array
+) -> Clusters:
+    labels = np.full(len(core), -1, np.intp)
+    load_neighbors("float64").flood_graph(
+        distances, starts, columns, eps, core.view(np.uint8), labels
+    )
+    return Clusters(labels, np.flatnonzero(core))

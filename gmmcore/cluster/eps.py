@@ -1,0 +1,80 @@
+"""Choosing DBSCAN's eps."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from gmmcore import _arguments
+from gmmcore._kernels import load_neighbors
+from gmmcore._threads import Threads
+from gmmcore._types import Array, Data
+from gmmcore.cluster.tree import build_tree, over_leaves
+from gmmcore.data import all_rows
+from gmmcore.data.spaces import Metric, Space, as_space, metric_named
+
+
+def sorted_k_distances(space: Space, k: int, threads: Threads) -> Array:
+    n = len(space.points)
+    if k > n:
+        _arguments.refuse("min_samples", k, f"at most the number of rows, {n}")
+    if space.metric == Metric.PRECOMPUTED:
+        return np.sort([np.partition(row, k - 1)[k - 1] for row in space.points]).astype(np.float64)
+    tree, sums = build_tree(space.points, space.metric, threads), np.empty(n)
+    over_leaves(partial(load_neighbors("float64").kth_nearest, tree, k, out=sums), tree, threads)
+    return space.metric.from_sums(np.sort(sums))
+
+
+def knee(curve: Array) -> float:
+    """The point of a rising curve that lies furthest below its chord.
+
+    Rows far above the 99th percentile are left out, or they would make a knee of the very end.
+    """
+    curve = curve[curve <= 5 * curve[(len(curve) - 1) * 99 // 100]]
+    return float(curve[(np.linspace(curve[0], curve[-1], len(curve)) - curve).argmax()])
+
+
+def eps_for(space: Space, min_samples: int, threads: Threads) -> float:
+    if eps := knee(sorted_k_distances(space, max(min_samples, min(2, len(space.points))), threads)):
+        return eps * (1 + 1e-9)  # so that rounding cannot exclude the rows at the knee
+    # Most rows have that many duplicates: go half way to the nearest distinct row.
+    if space.metric == Metric.PRECOMPUTED:
+        gaps = np.array([row.min(where=row > 0, initial=np.inf) for row in space.points])
+    else:
+        points = np.unique(space.points, axis=0)
+        gaps = sorted_k_distances(space._replace(points=points), min(2, len(points)), threads)
+    gaps = gaps[(gaps > 0) & (gaps < np.inf)]
+    return float(gaps.min()) / 2 if len(gaps) else 1.0
+
+
+def k_distances(
+    X: Data, min_samples: int = 5, *, metric: str = "euclidean", n_threads: int | None = None
+) -> Array:
+    """For each row, the least eps at which it is a core point, in rising order.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features), or a square matrix for "precomputed"
+    min_samples : int, default 5
+        As in `DBSCAN`, the row itself counts.
+    metric : {"euclidean", "manhattan", "cosine", "haversine", "precomputed"}
+    n_threads : int, optional
+    """
+    k, rows = _arguments.integer("min_samples", min_samples, 1), all_rows("k_distances", X)
+    with Threads(n_threads) as threads:
+        return sorted_k_distances(as_space(rows, metric_named(metric), threads), k, threads)
+
+
+def suggest_eps(
+    X: Data, min_samples: int = 5, *, metric: str = "euclidean", n_threads: int | None = None
+) -> float:
+    """An eps for `DBSCAN`: the knee of `k_distances`. It is positive even on discrete data.
+
+    Parameters
+    ----------
+    X, min_samples, metric, n_threads : as in `k_distances`
+    """
+    k, rows = _arguments.integer("min_samples", min_samples, 1), all_rows("suggest_eps", X)
+    with Threads(n_threads) as threads:
+        return eps_for(as_space(rows, metric_named(metric), threads), k, threads)

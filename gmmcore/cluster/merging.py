@@ -1,0 +1,166 @@
+"""The merges of each linkage, as rows of (a row of one cluster, a row of the other, height)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from enum import IntEnum
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gmmcore._kernels import load_neighbors, load_pairwise
+from gmmcore._machine import require_memory, total_memory
+from gmmcore._threads import Threads
+from gmmcore._types import Array
+from gmmcore.cluster.tree import build_tree, over_leaves
+from gmmcore.data.labels import as_labels
+from gmmcore.data.rows import MOST_WORK
+from gmmcore.data.spaces import Space
+
+if TYPE_CHECKING:
+    from gmmcore._kernels.neighbors import Chain
+
+Show = Callable[[int], None]  # is told how many merges have been made
+
+# Complete and average linkage end on a matrix of this share of the rows at most, which is under
+# a quarter of the whole matrix. A machine must have room, twice over, for the second share.
+MATRIX_SHARE, LEAST_MATRIX_SHARE = 0.45, 0.25
+SMALL_MATRIX = 600  # clusters
+MATRIX_WORK = 250  # what an entry of the matrix costs over its life
+FEW_POINTS = 32
+
+
+class Linkage(IntEnum):
+    """As in src/chain.pxi."""
+
+    WARD = 0
+    SINGLE = 1
+    COMPLETE = 2
+    AVERAGE = 3
+
+
+def _run(
+    chain: Chain,
+    until: int,
+    show: Show,
+    done: int = 0,
+    work: float = math.inf,
+    dearest: float = math.inf,
+) -> Array:
+    """The chain's merges so far, once it has made `until` or done `work`, in short goes."""
+    while chain.n_merges < until and chain.work < work:
+        chain.run(until, min(MOST_WORK / 4, work - chain.work), dearest)
+        show(done + chain.n_merges)
+    return chain.merges[: chain.n_merges]
+
+
+def _renamed(merges: Array, rows: Array) -> Array:
+    return np.column_stack([rows[merges[:, :2].astype(np.intp)], merges[:, 2]])
+
+
+def on_matrix(matrix: Array, sizes: Array, linkage: Linkage, show: Show, done: int = 0) -> Array:
+    """From a condensed matrix, which is overwritten."""
+    if linkage == Linkage.WARD:
+        np.square(matrix, out=matrix)
+    merges = _run(
+        load_neighbors("float64").MatrixChain(matrix, sizes, linkage), len(sizes) - 1, show, done
+    )
+    merges[:, 2] = np.sqrt(np.maximum(merges[:, 2], 0)) if linkage == Linkage.WARD else merges[:, 2]
+    return merges
+
+
+def single(space: Space, threads: Threads, show: Show) -> Array:
+    tree = build_tree(space.points, space.metric, threads)
+    spanning, components = load_neighbors("float64").Spanning(tree), tree.n
+    while components > 1:
+        over_leaves(spanning.search, tree, threads)
+        components = spanning.merge()
+        show(tree.n - components)
+    spanning.edges[:, 2] = space.metric.from_sums(spanning.edges[:, 2])
+    return spanning.edges
+
+
+def ward(space: Space, threads: Threads, show: Show) -> Array:
+    """The tree is built anew whenever half its clusters have gone."""
+    n, parts = len(space.points), []
+    anchors = space.points - _exact_origin(space)
+    offsets, sizes, rows = np.zeros(anchors.shape), np.ones(n), np.arange(n)
+    while len(rows) > 1:
+        tree = build_tree(anchors + offsets, space.metric, threads)
+        chain = load_neighbors("float64").WardChain(tree, anchors, offsets, sizes)
+        until = tree.n // 2 if tree.n > SMALL_MATRIX else tree.n - 1
+        parts.append(_renamed(_run(chain, until, show, n - tree.n), rows[tree.rows]))
+        sizes[tree.rows] = chain.cluster_sizes()
+        anchors, offsets, rows, sizes = (
+            part[sizes > 0] for part in (anchors, offsets, rows, sizes)
+        )
+    merges = np.concatenate(parts)
+    merges[:, 2] = np.sqrt(merges[:, 2])
+    return merges
+
+
+def _exact_origin(space: Space) -> Array:
+    """Where subtracting is exact, in columns that span less than a factor of two, their edge."""
+    low, high = space.box
+    return np.where((high <= 2 * low) | (low >= 2 * high), low, 0.0)
+
+
+def check_room(n: int, linkage: Linkage) -> None:
+    require_memory(
+        2 * 4 * (LEAST_MATRIX_SHARE * n) ** 2,
+        f"{linkage.name.capitalize()} linkage of {n:,} rows",
+        "Ward and single linkage need memory only in proportion to the rows. Or cluster a sample.",
+    )
+
+
+def _early_merges(
+    space: Space, linkage: Linkage, threads: Threads, show: Show
+) -> tuple[Array, Array]:
+    """The merges that are cheap without a matrix, and the cluster that they leave each row in."""
+    n, d = space.points.shape
+    points, rows, place, copies = np.unique(
+        space.points, return_index=True, return_inverse=True, return_counts=True, axis=0
+    )
+    repeats = np.flatnonzero(rows[place := place.ravel()] != np.arange(n))
+    tree = build_tree(points, space.metric, threads)
+    chain = load_neighbors("float64").MembersChain(tree, copies.astype(np.float64), linkage)
+    run = partial(_run, chain, show=show, done=len(repeats))
+    # A search costs in proportion to the cluster's points, so large clusters are left alone
+    # unless the matrix would not fit otherwise.
+    run(tree.n - int(MATRIX_SHARE * n), work=10 * n * n * (d + 8), dearest=FEW_POINTS)
+    run(tree.n - int(math.sqrt(total_memory() / 8)))
+    # Go on while merges cost less than the matrix's rows that they save.
+    while (left := tree.n - chain.n_merges) > SMALL_MATRIX:
+        until, worth = chain.n_merges + left // 8, MATRIX_WORK * left * (left // 8)
+        if len(run(until, work=chain.work + worth, dearest=4 * FEW_POINTS)) < until:
+            break
+    slots = np.empty(tree.n, np.intp)
+    slots[tree.rows] = chain.slots()
+    equal = np.column_stack([rows[place[repeats]], repeats, np.zeros(len(repeats))])
+    return np.concatenate(
+        [equal, _renamed(chain.merges[: chain.n_merges], rows[tree.rows])]
+    ), slots[place]
+
+
+def from_members(space: Space, linkage: Linkage, threads: Threads, show: Show) -> Array:
+    """Complete or average linkage: by tree while that is cheaper, then on a matrix of the rest."""
+    n, first, slots = len(space.points), np.empty((0, 3)), np.arange(len(space.points))
+    if n > SMALL_MATRIX:
+        first, slots = _early_merges(space, linkage, threads, show)
+    clusters = as_labels(slots)
+    (order, starts), m = clusters.groups(), len(clusters.counts)
+    matrix = np.zeros(m * (m - 1) // 2)
+    size = max(96, int(min(n / 32, MOST_WORK / (n * space.pair_work))))
+    cuts = np.unique(starts.searchsorted(np.append(np.arange(0, n, size), n))).tolist()
+
+    def fill(index: int) -> None:
+        low, high, greatest = cuts[index], cuts[index + 1], linkage == Linkage.COMPLETE
+        load_pairwise().between_groups(
+            space.points, space.metric, order, starts, low, high, greatest, matrix
+        )
+
+    threads.total(fill, len(cuts) - 1)
+    rest = on_matrix(matrix, clusters.counts.astype(np.float64), linkage, show, n - m)
+    return np.concatenate([first, _renamed(rest, order[starts[:-1]])])

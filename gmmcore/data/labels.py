@@ -1,0 +1,87 @@
+"""Labels as people have them: any integers, strings or other hashable values."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gmmcore._types import Array, Data
+
+
+class Labels(NamedTuple):
+    """`values[codes]` gives back the labels. The values are sorted, if they can be."""
+
+    codes: Array
+    values: Array
+    counts: Array
+
+    def groups(self) -> tuple[Array, Array]:
+        return grouped(self.codes, self.counts)
+
+
+def grouped(codes: Array, counts: Array) -> tuple[Array, Array]:
+    """The rows in order of their codes, and where each code's rows start and the last end."""
+    narrow = codes.astype(np.min_scalar_type(len(counts)))  # narrow types sort by radix
+    return narrow.argsort(kind="stable"), np.append(0, np.cumsum(counts))
+
+
+def overlaps(a: Labels, b: Labels) -> tuple[Array, Array, Array]:
+    """The pairs of codes that occur together, and how often."""
+    width = len(b.counts)
+    cells = a.codes * np.int64(width) + b.codes
+    if len(a.counts) * width <= 4 * len(cells):
+        counts = np.bincount(cells)
+        cells = np.flatnonzero(counts)
+        counts = counts[cells]
+    else:
+        cells, counts = np.unique(cells, return_counts=True)
+    return *np.divmod(cells, max(width, 1)), counts
+
+
+def as_labels(labels: Data, name: str = "labels", n: int | None = None) -> Labels:
+    array = np.asarray(labels)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(
+            f"{name} must be 1D, with a label for each row; its shape is {array.shape}."
+        )
+    if n is not None and len(array) != n:
+        raise ValueError(f"Inconsistent numbers of samples: {name} has {len(array)}, expected {n}.")
+    if array.dtype.kind in "iu" and len(array):
+        low = array.min()
+        if int(array.max()) - int(low) < 4 * len(array) and array.dtype != np.uint64:
+            codes = array.astype(np.intp, copy=False) - int(low) if low else array
+            counts = np.bincount(codes)
+            present = np.flatnonzero(counts)
+            if len(present) < len(counts):
+                codes = (np.cumsum(counts > 0) - 1)[codes]
+            return Labels(codes.astype(np.int32, copy=False), present + int(low), counts[present])
+    values, codes = _objects(array) if array.dtype == object else _sorted(array)
+    if np.ma.is_masked(labels) or any(
+        map(_is_missing, values if values.dtype.kind in "fO" else ())
+    ):
+        raise ValueError(f"{name} has missing values (NaN). Give every row a label.")
+    return Labels(codes.astype(np.int32), values, np.bincount(codes, minlength=len(values)))
+
+
+def _sorted(array: Array) -> tuple[Array, Array]:
+    values = np.unique(array[:: 1 + len(array) // 4096])  # usually all: then search, do not sort
+    codes = values.searchsorted(array).clip(max=len(values) - 1)
+    return (
+        (values, codes) if (values[codes] == array).all() else np.unique(array, return_inverse=True)
+    )
+
+
+def _objects(array: Array) -> tuple[Array, Array]:
+    items = array.tolist()
+    values = list(dict.fromkeys(items))
+    if len(set(map(type, values))) == 1:
+        values.sort()
+    number = {value: code for code, value in enumerate(values)}
+    return np.fromiter(values, object), np.fromiter(map(number.get, items), np.intp, len(items))
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)

@@ -1,0 +1,25 @@
+"""A k-d tree with vector leaves, and the searches of DBSCAN and of hierarchies on it.
+
+Distances here are the sums of src/metric.pxd. Points are numbered by their place in the tree;
+`rows` maps places back to the data.
+"""
+cimport cython
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport uint64_t
+from libcpp.algorithm cimport nth_element, pop_heap, push_heap
+from libcpp.atomic cimport atomic, memory_order_relaxed
+from libcpp.vector cimport vector
+
+from metric cimport *
+from simd cimport *
+from tiles cimport *
+
+import numpy as np
+
+include "tree.pxi"
+include "packets.pxi"
+include "density.pxi"
+include "spanning.pxi"
+include "chain.pxi"
+include "tree_chains.pxi"
+include "dendrogram.pxi"
