@@ -3,8 +3,6 @@
 import sys
 import time
 
-import numpy as np
-
 import gmmcore
 
 n = int(sys.argv[1]) if len(sys.argv) > 1 else 5_000_000
@@ -21,8 +19,6 @@ model = gmmcore.GaussianMixture(4, random_state=0).fit(X)
 seconds = time.perf_counter() - started
 
 gmmcore.show_config()
-print(f"\nFitted {n:,} x 3 rows in {seconds:.2f} s ({model.n_iter_} iterations)\n")
-with np.printoptions(precision=2, suppress=True):
-    for weight, mean in zip(model.weights_, model.means_, strict=True):
-        print(f"weight {weight:.3f}  mean {mean}")
-print(f"\nMean log-likelihood {model.score(X):.4f}; the true model has {truth.score(X):.4f}")
+print(f"\nFitted {n:,} x 3 rows in {seconds:.2f} s\n")
+print(model.summary())
+print(f"Mean log-likelihood {model.score(X):.4f}; the true model has {truth.score(X):.4f}")

@@ -1,6 +1,6 @@
 """Fast, trustworthy Gaussian mixtures with scikit-learn's interface."""
 
-from gmmcore import metrics
+from gmmcore import metrics, plot
 from gmmcore._config import show_config
 from gmmcore._persistence import load, save
 from gmmcore._version import __version__
@@ -24,6 +24,7 @@ from gmmcore.mixture import (
     MixtureOutlierDetector,
     select_mixture,
 )
+from gmmcore.reports import compare, profile
 
 __all__ = [
     "DBSCAN",
@@ -40,11 +41,14 @@ __all__ = [
     "NotFittedError",
     "__version__",
     "align_labels",
+    "compare",
     "k_distances",
     "kmeans_plusplus",
     "linkage",
     "load",
     "metrics",
+    "plot",
+    "profile",
     "save",
     "select_mixture",
     "show_config",

@@ -55,6 +55,11 @@ class Table(list[dict[str, Any]]):
         return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{notes}"
 
 
+def column_titles(names: Iterable[str] | None, d: int) -> list[str]:
+    """The data's column names, or x0, x1, ... if it has none."""
+    return [f"x{j}" for j in range(d)] if names is None else list(names)
+
+
 def _format(value: Any) -> str:
     if value is None:
         return ""

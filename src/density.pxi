@@ -45,12 +45,11 @@ cdef class Density:
         self, Packet packet, const double* points, int i, const Node* leaf, uint64_t among
     ) noexcept nogil:
         """Which of a leaf's points, among the given ones, are neighbours of the packet's point i."""
-        cdef Lanes line[LINE]
-        cdef uint64_t hits = packet.measure(i, leaf, line) & among, unsure
+        cdef uint64_t hits = packet.measure(i, leaf) & among, unsure
         cdef Py_ssize_t other, d = self.tree.d
         if not hits:
             return 0
-        unsure = hits & ~below(line, leaf.end - leaf.start, self.inner)
+        unsure = hits & ~below(packet.line, leaf.end - leaf.start, self.inner)
         while unsure:
             other = self.tree.row_of[leaf.start + lowest_bit(unsure)]
             if not exactly_within(
@@ -152,6 +151,7 @@ cdef class Density:
                     continue
                 packet.begin(index, self.outer)
                 while waiting:
+                    packet.ahead = 0
                     first, floods = leaf.start + lowest_bit(waiting), floods + 1
                     packet.mask = waiting & ~(waiting - 1)
                     waiting &= waiting - 1

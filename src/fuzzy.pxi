@@ -20,7 +20,7 @@ cdef void to_memberships(
     cdef Lanes shares[VECTORS]
     cdef Lanes inverse[VECTORS]
     cdef Lanes* line
-    cdef Lanes x
+    cdef Lanes x, share
     cdef real exponent = <real>(-1 / (m - 1))
     cdef Py_ssize_t c, v
     for v in range(vectors):
@@ -39,12 +39,13 @@ cdef void to_memberships(
                 shares[v] = exp_above(shares[v], UNDERFLOW)
         for v in range(vectors):
             x = if_less(rows[v].least, line[v], rows[v].least / line[v], 1.0)
-            if m == 2:
-                shares[v] = x
-            rows[v].mass += shares[v]
-            line[v] = shares[v]
+            share = x
+            if m != 2:
+                share = shares[v]
+            rows[v].mass += share
             if raised:
-                line[v] *= x
+                share *= x
+            line[v] = share
     for v in range(vectors):
         x = 1.0 / rows[v].mass
         rows[v].scale = x

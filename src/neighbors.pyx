@@ -4,7 +4,7 @@ Distances here are the sums of src/metric.pxd. Points are numbered by their plac
 `rows` maps places back to the data.
 """
 cimport cython
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, nextafter, nextafterf
 from libc.stdint cimport uint64_t
 from libcpp.algorithm cimport nth_element, pop_heap, push_heap
 from libcpp.atomic cimport atomic, memory_order_relaxed
@@ -17,6 +17,7 @@ from tiles cimport *
 import numpy as np
 
 include "tree.pxi"
+include "forest.pxi"
 include "packets.pxi"
 include "density.pxi"
 include "spanning.pxi"

@@ -1,10 +1,6 @@
 # A leaf's points walk a tree together. Each has its own limit, and a mask says which of them
 # can still reach a node.
 
-cdef enum:
-    LINE = LEAF >> 1  # vectors that hold a leaf, at any width
-
-
 cdef struct Visit:
     int node
     uint64_t mask
@@ -23,10 +19,14 @@ cdef class Packet:
     cdef int depth
     cdef int node           # the node in hand,
     cdef uint64_t mask      # and the open points that may reach it
+    cdef Lanes* line        # the distances that `measure` found last
+    cdef vector[Lanes] lines
+    cdef uint64_t ahead     # the points whose distances to this leaf are in the next lines
 
     def __cinit__(self, Tree home, Tree tree):
         expect(home.d == tree.d)
         self.home, self.tree = home, tree
+        self.lines.resize(GROUP * LINE)
 
     cdef void begin(self, Py_ssize_t leaf, real limit) noexcept nogil:
         cdef int i, node = self.home.leaves[leaf]
@@ -35,7 +35,7 @@ cdef class Packet:
         self.low, self.high = self.home.low(node), self.home.high(node)
         for i in range(LEAF):
             self.limits[i] = limit
-        self.open = first_bits(self.size)
+        self.open, self.ahead = first_bits(self.size), 0
         self.stack[0], self.depth = Visit(0, self.open), 1
 
     cdef inline bint next(self) noexcept nogil:
@@ -77,6 +77,7 @@ cdef class Packet:
         if not self.mask:
             return NULL
         if node.left < 0:
+            self.ahead = 0
             return node
         right_first = self.low[node.axis] + self.high[node.axis] >= 2 * node.cut
         self.stack[self.depth] = Visit(node.left if right_first else node.right, self.mask)
@@ -93,17 +94,35 @@ cdef class Packet:
     cdef inline void close(self, int i) noexcept nogil:
         self.open &= ~(<uint64_t>1 << i)
 
-    cdef inline uint64_t measure(self, int i, const Node* leaf, Lanes* line) noexcept nogil:
-        """Write point i's distances to a leaf, and return a bit for each under its limit."""
-        self.tree.measure(self.home.column(0) + self.start + i, self.home.step, leaf, line)
-        return below(line, leaf.end - leaf.start, self.limits[i])
+    cdef inline uint64_t measure(self, int i, const Node* leaf) noexcept nogil:
+        """Find point i's distances to a leaf, and return a bit for each under its limit.
+
+        With many columns, the next points in the mask share the loads of the leaf.
+        """
+        cdef const real* points[GROUP]
+        cdef const real* first = self.home.column(0) + self.start
+        cdef uint64_t rest = self.mask
+        cdef int p
+        points[0] = first + i
+        if self.ahead and lowest_bit(self.ahead) == i:
+            self.line += LINE
+            self.ahead &= self.ahead - 1
+        elif self.tree.d > 4 and count_bits(rest) >= GROUP - 1:
+            for p in range(1, GROUP):
+                points[p] = first + lowest_bit(rest)
+                rest &= rest - 1
+            self.line, self.ahead = self.lines.data(), self.mask ^ rest
+            self.tree.measure(points, GROUP, self.home.step, leaf, self.line)
+        else:
+            self.line, self.ahead = self.lines.data(), 0
+            self.tree.measure(points, 1, self.home.step, leaf, self.line)
+        return below(self.line, leaf.end - leaf.start, self.limits[i])
 
 
 def kth_nearest(Tree tree, Py_ssize_t k, Py_ssize_t low, Py_ssize_t high, double[::1] out):
     """For the points of leaves low to high, the distance to the k-th nearest, itself included."""
     cdef Packet packet = Packet(tree, tree)
     cdef vector[real] heaps = vector[real](LEAF * k)
-    cdef Lanes line[LINE]
     cdef const Node* leaf
     cdef real* heap
     cdef real distance
@@ -119,9 +138,9 @@ def kth_nearest(Tree tree, Py_ssize_t k, Py_ssize_t low, Py_ssize_t high, double
                 leaf = packet.enter()
                 while leaf and packet.mask:
                     i = packet.take()
-                    hits, heap = packet.measure(i, leaf, line), &heaps[i * k]
+                    hits, heap = packet.measure(i, leaf), &heaps[i * k]
                     while hits:
-                        distance = (<real*>line)[lowest_bit(hits)]
+                        distance = (<real*>packet.line)[lowest_bit(hits)]
                         hits &= hits - 1
                         if distance < heap[0]:
                             pop_heap(heap, heap + k)
@@ -130,3 +149,40 @@ def kth_nearest(Tree tree, Py_ssize_t k, Py_ssize_t low, Py_ssize_t high, double
                     packet.limits[i] = heap[0]
             for i in range(packet.size):
                 out[packet.start + i] = packet.limits[i]
+
+
+def ward_nearest(
+    Tree tree, const double[::1] sizes, Py_ssize_t[::1] nearest, Py_ssize_t low, Py_ssize_t high,
+    double smallest,
+):
+    """Where `nearest` is -1, write the row with the least Ward distance. `sizes` is by place."""
+    cdef Packet packet = Packet(tree, tree)
+    cdef double best[LEAF]
+    cdef const Node* leaf
+    cdef uint64_t hits
+    cdef double size, distance
+    cdef Py_ssize_t index, i, other
+    expect(sizes.shape[0] == tree.n == nearest.shape[0])
+    with nogil:
+        for index in range(low, high):
+            packet.begin(index, INFINITY)
+            for i in range(packet.size):
+                best[i] = INFINITY
+                if nearest[tree.row_of[packet.start + i]] >= 0:
+                    packet.close(i)
+            while packet.next():
+                leaf = packet.enter()
+                while leaf and packet.mask:
+                    i = packet.take()
+                    hits, size = packet.measure(i, leaf), sizes[packet.start + i]
+                    while hits:
+                        other = leaf.start + lowest_bit(hits)
+                        hits &= hits - 1
+                        distance = (<real*>packet.line)[other - leaf.start]
+                        if distance >= packet.limits[i] or other == packet.start + i:
+                            continue
+                        distance *= size * sizes[other] / (size + sizes[other])
+                        if distance < best[i]:
+                            best[i] = distance
+                            packet.limits[i] = <real>(distance * (1 / size + 1 / smallest))
+                            nearest[tree.row_of[packet.start + i]] = tree.row_of[other]

@@ -57,7 +57,6 @@ cdef class Spanning:
                         known[slot], bounds[slot] = component[point], packet.limits[i]
 
     cdef void walk(self, Packet packet, int own) noexcept nogil:
-        cdef Lanes line[LINE]
         cdef const int* component = self.component.data()
         cdef int* partner = self.partner.data() + packet.start
         cdef const Node* leaf
@@ -72,11 +71,11 @@ cdef class Spanning:
             while leaf and packet.mask:
                 i = packet.take()
                 ours = component[packet.start + i]
-                hits = 0 if ours == theirs else packet.measure(i, leaf, line)
+                hits = 0 if ours == theirs else packet.measure(i, leaf)
                 while hits:
                     j = lowest_bit(hits)
                     hits &= hits - 1
-                    distance = (<real*>line)[j] if component[leaf.start + j] != ours else INFINITY
+                    distance = (<real*>packet.line)[j] if component[leaf.start + j] != ours else INFINITY
                     partner[i] = leaf.start + j if distance < packet.limits[i] else partner[i]
                     packet.limits[i] = min(packet.limits[i], distance)
 

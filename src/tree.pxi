@@ -1,6 +1,8 @@
 cdef enum:
     LEAF = 64            # the most points in a leaf: one bit each in a mask
+    LINE = LEAF >> 1     # vectors that hold a leaf, at any width
     MEAN_SPLITS = 48     # deeper nodes split at the median, which bounds the depth
+    MANY_COLUMNS = 12    # above this, little is pruned, and full, aligned leaves matter most
     STACK = MEAN_SPLITS + 40
 
 
@@ -33,7 +35,7 @@ cdef class Tree:
     cdef readonly Py_ssize_t n, d, n_leaves
     cdef readonly object rows
     cdef int[::1] row_of
-    cdef real[:, ::1] columns
+    cdef vector[Lanes] columns
     cdef Py_ssize_t step, corner, leaf_size  # between columns; a corner's padded size
     cdef Metric metric
     cdef bint manhattan
@@ -49,18 +51,20 @@ cdef class Tree:
         expect(0 < self.n < 2**31 - 2 * LEAF and origin.shape[0] == self.d and 1 < leaf_size <= LEAF)
         self.metric, self.manhattan, self.leaf_size = <Metric>metric, metric == MANHATTAN, leaf_size
         self.step, self.corner = round_up(self.n + LEAF, 32) + 16, round_up(self.d, WIDTH)
-        self.columns = np.empty((self.d, self.step), "float32" if SINGLE else "float64")
+        self.columns.resize(self.d * self.step // WIDTH)
         self.row_of = self.rows = np.arange(self.n, dtype=np.int32)
         with nogil:
             while first < self.n:
                 for j in range(self.d):
                     for i in range(first, min(first + 64, self.n)):
-                        self.columns[j, i] = <real>(points[i, j] - origin[j])
+                        self.column(j)[i] = <real>(points[i, j] - origin[j])
                 first += 64
-            self.columns[:, self.n:] = 0
+            for j in range(self.d):
+                for i in range(self.n, self.step):
+                    self.column(j)[i] = 0
 
     cdef inline real* column(self, Py_ssize_t j) noexcept nogil:
-        return &self.columns[0, 0] + j * self.step
+        return <real*>self.columns.data() + j * self.step
 
     cdef inline real* low(self, Py_ssize_t node) noexcept nogil:
         return self.boxes + 2 * node * self.corner
@@ -126,21 +130,32 @@ cdef class Tree:
             rows[early[i]], rows[late[i]] = rows[late[i]], rows[early[i]]
         return middle
 
-    cdef real choose_cut(self, Node node, int depth, real low, real high) except? -1 nogil:
-        """A value in (low, high]: about the mean, or deep in the tree the median."""
+    cdef int halve_at_mean(self, Node* node, real low, real high, vector[int]& strays) except -1 nogil:
         cdef const real* x = self.column(node.axis) + node.start
         cdef Py_ssize_t i, size = node.end - node.start, every = 1 + size // 64
+        cdef real sum = 0
+        for i in range(size // every):
+            sum += x[i * every] - low
+        node.cut = low + sum / (size // every)
+        if not low < node.cut <= high:
+            node.cut = high
+        return self.partition(node[0], strays)
+
+    cdef int halve_evenly(self, Node* node, vector[int]& strays) except -1 nogil:
+        """Split near the median, so that the left side is a whole number of full leaves."""
+        cdef const real* x = self.column(node.axis)
+        cdef Py_ssize_t size = round_up((node.end - node.start) // 2, self.leaf_size)
         cdef vector[real] copy
-        cdef real cut = 0
-        if depth < MEAN_SPLITS:
-            for i in range(size // every):
-                cut += x[i * every] - low
-            cut = low + cut / (size // every)
-        else:
-            copy.assign(x, x + size)
-            nth_element(copy.begin(), copy.begin() + size // 2, copy.end())
-            cut = copy[size // 2]
-        return cut if low < cut <= high else high
+        cdef Node rest
+        copy.assign(x + node.start, x + node.end)
+        nth_element(copy.begin(), copy.begin() + size, copy.end())
+        node.cut = copy[size]
+        rest = node[0]
+        rest.start = self.partition(node[0], strays)
+        if rest.start < node.start + size:  # values equal to the cut make up the number
+            rest.cut = nextafterf(node.cut, INFINITY) if SINGLE else nextafter(node.cut, INFINITY)
+            self.partition(rest, strays)
+        return node.start + size
 
     cdef int split(self, Branch branch, Pending first, Py_ssize_t stop_size) except -1 nogil:
         """Split a node and its children down to `stop_size`, listing those that are no leaves."""
@@ -165,10 +180,10 @@ cdef class Tree:
             for j in range(self.d):
                 if high[j] - low[j] > high[node.axis] - low[node.axis]:
                     node.axis = j
-            middle = node.start + (node.end - node.start) // 2  # equal points split anywhere
-            if high[node.axis] > low[node.axis] and next.depth < STACK - 32:
-                node.cut = self.choose_cut(node, next.depth, low[node.axis], high[node.axis])
-                middle = self.partition(node, strays)
+            if high[node.axis] > low[node.axis] and next.depth < MEAN_SPLITS and self.d <= MANY_COLUMNS:
+                middle = self.halve_at_mean(&node, low[node.axis], high[node.axis], strays)
+            else:
+                middle = self.halve_evenly(&node, strays)
             node.left = self.add_node(branch, node.start, middle)
             node.right = self.add_node(branch, middle, node.end)
             branch.nodes[next.node] = node
@@ -229,34 +244,42 @@ cdef class Tree:
         return self.trunk.nodes.size()
 
     cdef inline void add_up(
-        self, const real* point, Py_ssize_t step, Py_ssize_t start, int count, bint manhattan,
-        Lanes* out,
+        self, const real** points, int n_points, Py_ssize_t step, Py_ssize_t start, int count,
+        bint manhattan, Lanes* out,
     ) noexcept nogil:
-        cdef Lanes sums[4]
-        cdef const real* x = self.column(0) + start
+        cdef Lanes sums[GROUP][4]
+        cdef Lanes x
+        cdef const real* first = self.column(0) + start
         cdef Py_ssize_t j, between = self.step
-        cdef int v
-        clear(sums, count)
+        cdef int p, v
+        for p in range(n_points):
+            clear(sums[p], count)
         for j in range(self.d):
             for v in range(count):
-                add_term(&sums[v], load(x + j * between + v * WIDTH) - point[j * step], manhattan)
-        for v in range(count):
-            out[v] = sums[v]
+                x = load(first + j * between + v * WIDTH)
+                for p in range(n_points):
+                    add_term(&sums[p][v], x - points[p][j * step], manhattan)
+        for p in range(n_points):
+            for v in range(count):
+                out[p * LINE + v] = sums[p][v]
 
     cdef inline void measure(
-        self, const real* point, Py_ssize_t step, const Node* leaf, Lanes* out
+        self, const real** points, int n_points, Py_ssize_t step, const Node* leaf, Lanes* out
     ) noexcept nogil:
-        """The distances from a point, whose values are `step` apart, to a leaf's and a few more."""
+        """A LINE of distances from each point, whose values are `step` apart, to a leaf's."""
         cdef Py_ssize_t start = leaf.start
         while start < leaf.end:
             if self.manhattan:
-                self.add_up(point, step, start, 4, True, out)
+                self.add_up(points, n_points, step, start, 4, True, out)
             elif leaf.end - start <= 2 * WIDTH:
-                self.add_up(point, step, start, 2, False, out)
+                self.add_up(points, n_points, step, start, 2, False, out)
             else:
-                self.add_up(point, step, start, 4, False, out)
+                self.add_up(points, n_points, step, start, 4, False, out)
             start += 4 * WIDTH
             out += 4
+
+    cdef inline void measure_one(self, const real* point, const Node* leaf, Lanes* out) noexcept nogil:
+        self.measure(&point, 1, 1, leaf, out)
 
 
 cdef inline uint64_t below(const Lanes* line, Py_ssize_t count, real limit) noexcept nogil:
@@ -266,36 +289,3 @@ cdef inline uint64_t below(const Lanes* line, Py_ssize_t count, real limit) noex
     for v in range((count + WIDTH - 1) // WIDTH):
         bits |= <uint64_t>less_bits(line[v], limit) << v * WIDTH
     return bits & first_bits(count)
-
-
-@cython.final
-cdef class Forest:
-    """Union-find that threads can share. A set's root is its lowest member."""
-    cdef vector[int] memory
-    cdef atomic[int]* parents
-
-    def __cinit__(self, int n):
-        cdef int i
-        self.memory.resize(n)
-        for i in range(n):
-            self.memory[i] = i
-        self.parents = <atomic[int]*>self.memory.data()
-
-    cdef inline int find(self, int i) noexcept nogil:
-        cdef int grandparent, parent = self.parents[i].load()
-        while parent != i:
-            grandparent = self.parents[parent].load()
-            if grandparent != parent:
-                self.parents[i].store(grandparent, memory_order_relaxed)
-            i, parent = parent, grandparent
-        return i
-
-    cdef inline bint unite(self, int a, int b) noexcept nogil:
-        """Return whether they were apart."""
-        while True:
-            a, b = self.find(a), self.find(b)
-            if a == b:
-                return False
-            a, b = min(a, b), max(a, b)
-            if self.parents[b].compare_exchange_strong(b, a):
-                return True

@@ -96,7 +96,7 @@ cdef class WardChain(TreeChain):
         cdef const double* sizes = &self.sizes[leaf.start]
         cdef uint64_t hits
         cdef int i
-        self.tree.measure(self.query.data(), 1, leaf, line)
+        self.tree.measure_one(self.query.data(), leaf, line)
         self.work += LEAF * self.tree.d
         hits = below(line, leaf.end - leaf.start, <real>(best.distance * (size + 1) / (2 * size)))
         while hits:
@@ -210,7 +210,7 @@ cdef class MembersChain(TreeChain):
         cdef int other
         clear(f, vectors)
         for i in range(self.count):
-            self.tree.measure(&self.query[i * self.tree.corner], 1, leaf, line)
+            self.tree.measure_one(&self.query[i * self.tree.corner], leaf, line)
             for v in range(vectors):
                 f[v] = self.combine(f[v], line[v], <real>self.shares[i])
             self.work += LEAF * (self.tree.d + 8)

@@ -1,8 +1,11 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from gmmcore import _kernels
 
+os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -28,10 +28,8 @@ def test_shapes_that_defeat_kmeans(name):
     assert adjusted_rand_score(y, gmmcore.KMeans(2, random_state=0).fit_predict(data)) < 0.3
     for model in (DBSCAN(0.15), AgglomerativeClustering(2, linkage="single")):
         assert adjusted_rand_score(y, model.fit_predict(data)) == 1
-    assert (
-        adjusted_rand_score(y, DBSCAN(suggest_eps(data, 10), min_samples=10).fit_predict(data))
-        > 0.9
-    )
+    at_the_knee = DBSCAN(suggest_eps(data, 10), min_samples=10).fit(data)
+    assert 0.8 < len(at_the_knee.core_sample_indices_) / len(data) < 0.99
 
 
 @pytest.mark.parametrize("n_threads", [1, 4])

@@ -51,6 +51,9 @@ class MembersChain(Chain):
 
 class Module(Protocol):
     def kth_nearest(self, tree: Tree, k: int, low: int, high: int, out: Array) -> None: ...
+    def ward_nearest(
+        self, tree: Tree, sizes: Array, nearest: Array, low: int, high: int, smallest: float
+    ) -> None: ...
     def flood_graph(
         self,
         distances: Array,

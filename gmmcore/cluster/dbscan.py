@@ -13,7 +13,7 @@ from gmmcore._threads import Threads
 from gmmcore._types import Array, Data
 from gmmcore.cluster.base import Clusterer
 from gmmcore.cluster.density import Reach, as_graph, cluster_graph, cluster_matrix
-from gmmcore.cluster.eps import eps_for
+from gmmcore.cluster.eps import curve_and_eps
 from gmmcore.data import Rows, all_rows
 from gmmcore.data.spaces import Metric, Space, as_space, embed, metric_named
 from gmmcore.data.survey import survey
@@ -132,7 +132,8 @@ class DBSCAN(Clusterer):
     def _warn_of_noise(self, space: Space | None, threads: Threads) -> None:
         cure = "Raise eps or lower min_samples."
         if space is not None and self.min_samples <= len(space.points):
-            cure = f"Try eps={eps_for(space, self.min_samples, threads):.3g}, from suggest_eps."
+            eps = curve_and_eps(space, self.min_samples, threads)[1]
+            cure = f"Try eps={eps:.3g}, from suggest_eps."
         warn(DegenerateDataWarning, f"With eps={self.eps}, every row is noise. {cure}")
 
     def predict(self, X: Data) -> Array:

@@ -35,9 +35,11 @@ def knee(curve: Array) -> float:
     return float(curve[(np.linspace(curve[0], curve[-1], len(curve)) - curve).argmax()])
 
 
-def eps_for(space: Space, min_samples: int, threads: Threads) -> float:
-    if eps := knee(sorted_k_distances(space, max(min_samples, min(2, len(space.points))), threads)):
-        return eps * (1 + 1e-9)  # so that rounding cannot exclude the rows at the knee
+def curve_and_eps(space: Space, min_samples: int, threads: Threads) -> tuple[Array, float]:
+    """The k-distances, for a k of at least 2, and the eps that they suggest."""
+    curve = sorted_k_distances(space, max(min_samples, min(2, len(space.points))), threads)
+    if eps := knee(curve):
+        return curve, eps * (1 + 1e-9)  # so that rounding cannot exclude the rows at the knee
     # Most rows have that many duplicates: go half way to the nearest distinct row.
     if space.metric == Metric.PRECOMPUTED:
         gaps = np.array([row.min(where=row > 0, initial=np.inf) for row in space.points])
@@ -45,7 +47,7 @@ def eps_for(space: Space, min_samples: int, threads: Threads) -> float:
         points = np.unique(space.points, axis=0)
         gaps = sorted_k_distances(space._replace(points=points), min(2, len(points)), threads)
     gaps = gaps[(gaps > 0) & (gaps < np.inf)]
-    return float(gaps.min()) / 2 if len(gaps) else 1.0
+    return curve, float(gaps.min()) / 2 if len(gaps) else 1.0
 
 
 def k_distances(
@@ -77,4 +79,4 @@ def suggest_eps(
     """
     k, rows = _arguments.integer("min_samples", min_samples, 1), all_rows("suggest_eps", X)
     with Threads(n_threads) as threads:
-        return eps_for(as_space(rows, metric_named(metric), threads), k, threads)
+        return curve_and_eps(as_space(rows, metric_named(metric), threads), k, threads)[1]

@@ -100,17 +100,20 @@ def _condensed_copy(rows: Rows, n: int, condensed: bool, threads: Threads) -> Ar
     return rows.X[:, 0].astype(np.float64)
 
 
-def cut_tree(Z: Array, k: int) -> Array:
-    """Labels after undoing the last k - 1 merges, numbered as scikit-learn numbers them."""
+def cut_tree(Z: Array, k: int, with_merges: bool = False) -> Array:
+    """Labels after undoing the last k - 1 merges, numbered as scikit-learn numbers them.
+
+    `with_merges` appends the label of each merge's cluster, or -1 if it was undone.
+    """
     n = len(Z) + 1
     tops = [-(2 * n - 2)]
     for left, right in Z[n - k :, :2][::-1].astype(int).tolist():
         heapq.heappush(tops, -left)
         heapq.heappushpop(tops, -right)
-    labels = np.empty(2 * n - 1, np.intp)
+    labels = np.full(2 * n - 1, -1, np.intp)
     labels[np.negative(tops)] = np.arange(k)
     load_neighbors("float64").hand_down(Z[: n - k], labels)
-    return labels[:n].copy()
+    return labels if with_merges else labels[:n].copy()
 
 
 class AgglomerativeClustering(Clusterer):

@@ -83,19 +83,57 @@ def single(space: Space, threads: Threads, show: Show) -> Array:
 
 
 def ward(space: Space, threads: Threads, show: Show) -> Array:
-    """The tree is built anew whenever half its clusters have gone."""
-    n, parts = len(space.points), []
+    """Merge all mutual nearest neighbours at once, round after round.
+
+    Ties or ever-growing gaps can leave few such pairs. Then a chain halves the clusters instead.
+    A mean is kept as an offset from one of its rows, so heights stay accurate far from the origin.
+    """
+    kernel, n, parts = load_neighbors("float64"), len(space.points), []
     anchors = space.points - _exact_origin(space)
-    offsets, sizes, rows = np.zeros(anchors.shape), np.ones(n), np.arange(n)
-    while len(rows) > 1:
-        tree = build_tree(anchors + offsets, space.metric, threads)
-        chain = load_neighbors("float64").WardChain(tree, anchors, offsets, sizes)
-        until = tree.n // 2 if tree.n > SMALL_MATRIX else tree.n - 1
-        parts.append(_renamed(_run(chain, until, show, n - tree.n), rows[tree.rows]))
-        sizes[tree.rows] = chain.cluster_sizes()
-        anchors, offsets, rows, sizes = (
-            part[sizes > 0] for part in (anchors, offsets, rows, sizes)
+    offsets, sizes, rows, nearest = (
+        np.zeros(anchors.shape),
+        np.ones(n),
+        np.arange(n),
+        np.full(n, -1),
+    )
+    while (m := len(rows)) > 1:
+        tree, a = build_tree(anchors + offsets, space.metric, threads), np.empty(0, np.intp)
+        if m > SMALL_MATRIX:
+            search = partial(
+                kernel.ward_nearest, tree, sizes[tree.rows], nearest, smallest=sizes.min()
+            )
+            over_leaves(search, tree, threads)
+            a = np.flatnonzero((nearest[nearest] == np.arange(m)) & (nearest > np.arange(m)))
+        if len(a) > m / 25:
+            b = nearest[a]
+            gaps, share = (
+                (anchors[b] - anchors[a]) + (offsets[b] - offsets[a]),
+                sizes[b] / (sizes[a] + sizes[b]),
+            )
+            parts.append(
+                np.column_stack(
+                    [rows[a], rows[b], 2 * sizes[a] * share * np.einsum("nd,nd->n", gaps, gaps)]
+                )
+            )
+            offsets[a] += gaps * share[:, None]
+            sizes[a], sizes[b] = sizes[a] + sizes[b], 0
+            # A merged cluster is never nearer than both its parts, so other neighbours stand.
+            numbers = np.cumsum(sizes > 0) - 1
+            numbers[a] = numbers[b] = -1
+            nearest = numbers[nearest]
+        else:
+            chain = kernel.WardChain(tree, anchors, offsets, sizes)
+            parts.append(
+                _renamed(
+                    _run(chain, m // 2 if m > SMALL_MATRIX else m - 1, show, n - m), rows[tree.rows]
+                )
+            )
+            sizes[tree.rows], nearest[:] = chain.cluster_sizes(), -1
+        kept = np.flatnonzero(sizes)
+        anchors, offsets, sizes, rows, nearest = (
+            part.take(kept, axis=0) for part in (anchors, offsets, sizes, rows, nearest)
         )
+        show(n - len(rows))
     merges = np.concatenate(parts)
     merges[:, 2] = np.sqrt(merges[:, 2])
     return merges
@@ -120,12 +158,11 @@ def _early_merges(
 ) -> tuple[Array, Array]:
     """The merges that are cheap without a matrix, and the cluster that they leave each row in."""
     n, d = space.points.shape
-    points, rows, place, copies = np.unique(
-        space.points, return_index=True, return_inverse=True, return_counts=True, axis=0
-    )
-    repeats = np.flatnonzero(rows[place := place.ravel()] != np.arange(n))
+    points, rows, place = np.unique(space.points, return_index=True, return_inverse=True, axis=0)
+    place = place.ravel()
+    repeats = np.flatnonzero(rows[place] != np.arange(n))
     tree = build_tree(points, space.metric, threads)
-    chain = load_neighbors("float64").MembersChain(tree, copies.astype(np.float64), linkage)
+    chain = load_neighbors("float64").MembersChain(tree, np.bincount(place) * 1.0, linkage)
     run = partial(_run, chain, show=show, done=len(repeats))
     # A search costs in proportion to the cluster's points, so large clusters are left alone
     # unless the matrix would not fit otherwise.

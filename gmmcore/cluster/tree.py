@@ -47,7 +47,9 @@ def over_leaves(
 ) -> None:
     """Call `task(low, high)` on runs of leaves, which are soon over even if nothing is pruned."""
     visited = min(tree.n, 2000 * 2 ** min(tree.d, 30))  # points that a leaf may be measured against
-    size = int(max(1, min(max(tree.n_leaves / 16, 32), 8 * MOST_WORK / (64 * visited * tree.d))))
+    size = int(
+        max(1, min(max(tree.n_leaves / 16, 64 / tree.d), 8 * MOST_WORK / (64 * visited * tree.d)))
+    )
     runs = -(-tree.n_leaves // size)
 
     def run(index: int) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gmmcore import _arguments
 from gmmcore._progress import Progress
+from gmmcore._table import Table, column_titles
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Data
 from gmmcore.data import Source, as_source
@@ -23,6 +24,7 @@ from gmmcore.mixture.model import MixtureModel
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.pilot import Pilot
 from gmmcore.mixture.search import Search
+from gmmcore.mixture.summary import component_table
 
 Callback = Callable[[int, float, Parameters], object]
 
@@ -83,6 +85,28 @@ class IterativeMixture(MixtureModel):
     def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
         """`fit`, then `predict` on the same rows."""
         return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def summary(self, X: Data = None, sample_weight: Data = None) -> Table:
+        """Each component's weight, means and standard deviations, with convergence and BIC.
+
+        Parameters
+        ----------
+        X, sample_weight : optional
+            The data for the BIC. Without them it is the training data's, at the last iteration.
+        """
+        parameters, history = self._parameters, getattr(self, "lower_bounds_", [])
+        k, d = parameters.means.shape
+        notes = [f"{k} component(s) with {parameters.covariance_type} covariances."]
+        if history:
+            state = "Converged" if self.converged_ else "Not converged"
+            notes.append(f"{state} after {self.n_iter_} iteration(s).")
+        weight = getattr(self, "weight_seen_", None)
+        if X is not None:
+            notes.append(f"BIC {self.bic(X, sample_weight):,.1f}")
+        elif weight and history and len(history) == self.n_iter_ and parameters.posterior is None:
+            bic = self._n_parameters() * math.log(weight) - 2 * weight * history[-1]
+            notes.append(f"BIC {bic:,.1f}")
+        return component_table(parameters, column_titles(self._names, d), notes)
 
     def _check_arguments(self) -> None:
         for name, least in (("n_components", 1), ("n_init", 1), ("max_iter", 0), ("verbose", 0)):

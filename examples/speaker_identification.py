@@ -1,0 +1,39 @@
+"""A diagonal mixture for each speaker, as a classifier of utterances.
+
+Usage: python speaker_identification.py [speech_mfcc39.npz, or a number of frames to generate]
+The file has a row of X for each frame, with its speaker in `y` and its number in `utterance`.
+"""
+
+import sys
+
+import numpy as np
+
+import gmmcore
+
+
+def generated(n):
+    """Speakers who make the same sounds, each a little differently."""
+    rng = np.random.default_rng(0)
+    utterance = np.arange(n) // 40
+    voices = rng.normal(0, 2, (12, 13)) + rng.normal(0, 0.2, (4, 12, 13))
+    X = voices[utterance % 4, rng.integers(12, size=n)] + rng.normal(size=(n, 13))
+    return {"X": X, "y": utterance % 4, "utterance": utterance}
+
+
+source = sys.argv[1] if len(sys.argv) > 1 else "100000"
+data = generated(int(source)) if source.isdecimal() else np.load(source)
+X, speaker, utterance = data["X"], data["y"], data["utterance"].astype(int)
+
+held_out = (np.random.default_rng(1).random(utterance.max() + 1) < 0.2)[utterance]
+models = [
+    gmmcore.GaussianMixture(16, covariance_type="diag", random_state=0).fit(
+        X[~held_out & (speaker == who)]
+    )
+    for who in range(speaker.max() + 1)
+]
+
+# An utterance's log-likelihood is the sum over its frames.
+_, first_frames, numbers = np.unique(utterance[held_out], return_index=True, return_inverse=True)
+scores = [np.bincount(numbers, model.score_samples(X[held_out])) for model in models]
+right = np.argmax(scores, axis=0) == speaker[held_out][first_frames]
+print(f"Accuracy {right.mean():.1%} on {len(right)} held-out utterances of {len(models)} speakers")

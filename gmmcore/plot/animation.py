@@ -1,0 +1,88 @@
+"""EM as a film."""
+
+from __future__ import annotations
+
+import copy
+import os
+from typing import Any
+
+import numpy as np
+
+from gmmcore._threads import SERIAL
+from gmmcore._types import Data
+from gmmcore.data import Rows
+from gmmcore.mixture import scoring
+from gmmcore.mixture.iterative import IterativeMixture
+from gmmcore.mixture.parameters import Parameters
+from gmmcore.plot.style import Axes, axes, colour
+from gmmcore.plot.view import View, draw_ellipses, draw_points, rows_of, thinned
+
+MOST_FRAMES = 30
+MOST_MOVING_POINTS = 4000
+
+
+def animate(
+    X: Data,
+    model: IterativeMixture,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    columns: Data = None,
+    fps: float = 4,
+    ax: Axes = None,
+) -> Any:
+    """Fit a copy of a mixture, and show its ellipses moving from iteration to iteration.
+
+    The default start is already close to the end. To watch EM work, give the model a poorer one,
+    such as ``init_params="random_from_data"``, and ``algorithm="em"``.
+
+    Parameters
+    ----------
+    X, columns, ax : as in `clusters`; the view must have two axes
+    model : mixture estimator, which need not be fitted
+    path : str or path, optional
+        Where to save a GIF.
+    fps : float, default 4
+
+    Returns
+    -------
+    matplotlib.animation.FuncAnimation
+        It plays in a notebook. Long fits are cut to 30 frames, most of them early.
+    """
+    rows = rows_of(X)
+    view = View.of(rows, columns)
+    if len(view.titles) < 2:
+        raise ValueError("animate needs two or more columns.")
+    steps: list[tuple[int, float, Parameters]] = []
+    copy.deepcopy(model).set_params(n_init=1, callback=lambda *step: steps.append(step)).fit(X)
+    if not steps:
+        raise ValueError("animate needs a max_iter of at least 1.")
+    frames = np.unique(np.geomspace(1, len(steps), MOST_FRAMES).round().astype(int)) - 1
+    shown = Rows(rows.X[thinned(len(rows))[:MOST_MOVING_POINTS]])
+    ax = axes(ax, *view.titles)
+    from matplotlib.animation import FuncAnimation
+    from matplotlib.colors import to_rgba_array
+
+    dots = draw_points(ax, view.points(shown.X))
+    rings: list[Any] = []
+    faces = to_rgba_array([*map(colour, range(model.n_components)), colour(-1)], alpha=0.6)
+    ax.margins(0.1)
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+
+    def draw(frame: int) -> None:
+        iteration, log_likelihood, parameters = steps[frame]
+        dots.set_facecolor(faces[scoring.labels(shown, SERIAL, parameters)])
+        while rings:
+            rings.pop().remove()
+        rings.extend(draw_ellipses(ax, *view.gaussians(parameters.means, parameters.matrices)))
+        ax.set_title(
+            f"Iteration {iteration}: log-likelihood {log_likelihood:.4f}",
+            loc="left",
+            fontsize="medium",
+        )
+
+    order = range(len(steps)) if len(steps) <= MOST_FRAMES else frames
+    film: Any = FuncAnimation(ax.figure, draw, order, interval=1000 / fps)
+    film._repr_html_ = film.to_jshtml
+    if path is not None:
+        film.save(path, writer="pillow", fps=fps)
+    return film

@@ -1,0 +1,212 @@
+"""Curves and trees that help to judge a fit or choose its settings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gmmcore import _arguments
+from gmmcore._threads import Threads
+from gmmcore._types import Array, Data
+from gmmcore.cluster.eps import curve_and_eps
+from gmmcore.cluster.hierarchy import cut_tree
+from gmmcore.data import all_rows
+from gmmcore.data.labels import as_labels
+from gmmcore.data.spaces import as_space, metric_named
+from gmmcore.metrics import silhouette_samples
+from gmmcore.mixture.families import FAMILIES
+from gmmcore.mixture.selection import Selection
+from gmmcore.plot.style import GREY, Axes, axes, colour, legend_above, literal, numbers
+from gmmcore.plot.view import thinned
+
+
+def _whole_ticks(axis: Any) -> None:
+    axis.get_major_locator().set_params(integer=True)
+
+
+def selection(result: Selection, criterion: str | None = None, *, ax: Axes = None) -> Axes:
+    """A criterion against the number of components, with a line for each covariance family.
+
+    Parameters
+    ----------
+    result : what `select_mixture` returned
+    criterion : {"bic", "aic", "icl", "cv"}, default the one that decided
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    known = [name for name in ("bic", "aic", "icl", "cv") if name in result.table.columns]
+    name = _arguments.choice("criterion", criterion or result.criterion, known)
+    title = (
+        "held-out log-likelihood (higher is better)"
+        if name == "cv"
+        else f"{name.upper()} (lower is better)"
+    )
+    ax = axes(ax, "components", title)
+    for index, (family, marker) in enumerate(zip(FAMILIES, "os^D", strict=True)):
+        points = sorted(
+            (row["n_components"], row[name])
+            for row in result.table
+            if row["covariance_type"] == family
+        )
+        if points:
+            ax.plot(
+                *np.transpose(points),
+                marker=marker,
+                markersize=4,
+                color=colour(index),
+                label=family,
+            )
+    best = (max if name == "cv" else min)(result.table, key=lambda row: row[name])
+    ring = {"marker": "o", "markersize": 13, "fillstyle": "none", "linestyle": ""}
+    ax.plot(best["n_components"], best[name], color="black", label="best", **ring)
+    _whole_ticks(ax.xaxis)
+    ax.ticklabel_format(axis="y", useOffset=False)
+    legend_above(ax)
+    return ax
+
+
+def convergence(model: Any, *, ax: Axes = None) -> Axes:
+    """The log-likelihood, lower bound or objective at each iteration.
+
+    Parameters
+    ----------
+    model : fitted mixture or `FuzzyCMeans`
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    history = getattr(model, "lower_bounds_", None) or getattr(model, "objective_history_", None)
+    if not history:
+        raise ValueError("convergence needs a mixture or FuzzyCMeans that has been fitted.")
+    title = "lower bound" if hasattr(model, "mean_precision_") else "mean log-likelihood"
+    ax = axes(ax, "iteration", title if hasattr(model, "lower_bounds_") else "objective")
+    ax.plot(
+        range(1, len(history) + 1),
+        history,
+        color=colour(0),
+        marker="o" * (len(history) < 60),
+        markersize=4,
+    )
+    state = "Converged" if model.converged_ else "Not converged"
+    ax.set_title(f"{state} after {model.n_iter_} iterations", loc="left", fontsize="medium")
+    _whole_ticks(ax.xaxis)
+    ax.ticklabel_format(axis="y", useOffset=False)
+    return ax
+
+
+def dendrogram(
+    tree: Any, n_clusters: int | None = None, *, max_leaves: int = 30, ax: Axes = None
+) -> Axes:
+    """The top of a hierarchy, coloured by cluster. A leaf that stands for several rows counts them.
+
+    Parameters
+    ----------
+    tree : fitted `AgglomerativeClustering`, or what `linkage` returned
+    n_clusters : int, default the model's
+    max_leaves : int, default 30
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    Z = _arguments.array("tree", getattr(tree, "linkage_matrix_", tree))
+    if Z.ndim != 2 or Z.shape[1] != 4 or not len(Z):
+        raise ValueError("tree must be a fitted AgglomerativeClustering or a linkage matrix.")
+    n = len(Z) + 1
+    k = min(n, _arguments.integer("n_clusters", n_clusters or getattr(tree, "n_clusters_", 1), 1))
+    first = n - min(n, _arguments.integer("max_leaves", max_leaves, 2))  # the first merge drawn
+    owners = cut_tree(Z, k, with_merges=True)
+    leaves, waiting = [], [2 * n - 2]
+    while waiting:
+        node = waiting.pop()
+        if node < n + first:
+            leaves.append(node)
+        else:
+            waiting += Z[node - n, 1::-1].astype(int).tolist()
+    ax = axes(ax, "row" if first == 0 else "row, or (number of rows)", "distance")
+    places = {leaf: (float(x), 0.0) for x, leaf in enumerate(leaves)}
+    for step in range(first, n - 1):
+        (x0, y0), (x1, y1), height = places[int(Z[step, 0])], places[int(Z[step, 1])], Z[step, 2]
+        places[n + step] = (x0 + x1) / 2, height
+        for x, y, part in ((x0, y0, Z[step, 0]), (x1, y1, Z[step, 1])):
+            ax.plot([x, x], [y, height], color=colour(owners[int(part)]))
+        ax.plot([x0, x1], [height, height], color=colour(owners[n + step]))
+    names = [str(leaf) if leaf < n else f"({Z[leaf - n, 3]:,.0f})" for leaf in leaves]
+    ax.set_xticks(range(len(leaves)), names, rotation=90, fontsize=8)
+    ax.set_ylim(bottom=0)
+    return ax
+
+
+def k_distance(
+    X: Data, min_samples: int = 5, *, metric: str = "euclidean", ax: Axes = None
+) -> Axes:
+    """The curve of `k_distances`, with the eps that `suggest_eps` takes from it.
+
+    Parameters
+    ----------
+    X, min_samples, metric : as in `k_distances`
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    k, rows = _arguments.integer("min_samples", min_samples, 2), all_rows("k_distance", X)
+    with Threads(None) as threads:
+        curve, eps = curve_and_eps(as_space(rows, metric_named(metric), threads), k, threads)
+    ax = axes(ax, "rows that are core points, %", f"eps, for min_samples = {min_samples}")
+    shown = np.unique(np.linspace(0, len(curve) - 1, 3000).astype(int))
+    ax.plot(100 * (shown + 1) / len(curve), curve[shown], color=colour(0))
+    ax.axhline(eps, color=colour(5), linestyle="--", label=f"suggested eps = {eps:.3g}")
+    ax.set_ylim(0, 1.05 * np.clip(curve[-1], eps, 5 * eps))  # far rows would flatten the knee
+    legend_above(ax)
+    return ax
+
+
+def silhouette(X: Data, labels: Data, *, metric: str = "euclidean", ax: Axes = None) -> Axes:
+    """Each cluster's sorted silhouette values, without noise, for about 20,000 rows at most.
+
+    Parameters
+    ----------
+    X, labels, metric : as in `metrics.silhouette_samples`
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    rows = all_rows("silhouette", X)
+    found = as_labels(labels, n=len(rows))
+    hues, kept = [colour(number) for number in numbers(found)], thinned(len(rows))
+    kept = kept[np.array(hues)[found.codes[kept]] != GREY]
+    codes: Array = found.codes[kept]
+    values = silhouette_samples(
+        rows.X[np.ix_(kept, kept) if metric == "precomputed" else kept], codes, metric=metric
+    )
+    ax, top, ticks = axes(ax, "silhouette", "cluster"), 0.0, {}
+    for code in np.unique(codes):
+        own = np.sort(values[codes == code])[::-1]
+        band = max(len(own), len(values) / 22)  # room for its name
+        ax.fill_betweenx(
+            top + (band - len(own)) / 2 + np.arange(len(own) + 1),
+            np.append(own, own[-1]),
+            color=hues[code],
+            linewidth=0,
+            step="pre",
+        )
+        ticks[top + band / 2] = literal(found.values[code])
+        top += band + len(values) / 100
+    ax.axvline(
+        values.mean(), color="black", linestyle="--", linewidth=1, label=f"mean {values.mean():.2f}"
+    )
+    ax.set_yticks(list(ticks), ticks.values(), fontsize=8)
+    ax.set(xlim=(min(values.min(), 0) - 0.02, 1), ylim=(top, -len(values) / 100))
+    legend_above(ax)
+    return ax

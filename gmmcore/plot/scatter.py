@@ -1,0 +1,188 @@
+"""Pictures of the rows themselves."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gmmcore._types import Array, Data
+from gmmcore.data import Rows, all_rows
+from gmmcore.data.labels import as_labels
+from gmmcore.mixture import GaussianMixture, MixtureOutlierDetector
+from gmmcore.mixture.model import MixtureModel
+from gmmcore.plot.style import GREY, Axes, axes, colour, legend_above, numbers, tag
+from gmmcore.plot.view import View, draw_ellipses, draw_points, rows_of, thinned
+
+MOST_TAGS = 40
+
+
+def _labelled(X: Data, model: Any) -> tuple[Rows, Data]:
+    if isinstance(model, MixtureModel):
+        return (rows := rows_of(X, model)), MixtureModel.predict(model, rows)
+    if hasattr(model, "predict"):
+        rows = rows_of(X, model)
+        return rows, model.predict(rows if hasattr(model, "_known_source") else X)
+    return rows_of(all_rows("A plot of labels", X), model), getattr(model, "labels_", model)
+
+
+def clusters(
+    X: Data, model: Any, *, columns: Data = None, uncertainty: bool = False, ax: Axes = None
+) -> Axes:
+    """The rows, coloured by cluster, with a mixture's ellipses at two standard deviations.
+
+    Above two columns it shows the first two principal components of the standardised data. At
+    most about 20,000 rows are drawn, and small clusters are kept.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_samples, n_features)
+    model : fitted estimator, or labels of shape (n_samples,)
+    columns : one or two indices or names, optional
+    uncertainty : bool, default False
+        Fade rows towards black as their greatest probability falls. Needs `predict_proba`.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if uncertainty and not hasattr(model, "predict_proba"):
+        raise ValueError("uncertainty=True needs a model that has predict_proba.")
+    rows, labels = _labelled(X, model)
+    found, view = as_labels(labels, n=len(rows)), View.of(rows, columns)
+    shown = thinned(len(rows), found)
+    hues = [colour(number) for number in numbers(found)]
+    shown = shown[np.argsort(np.array(hues)[found.codes[shown]] != GREY, kind="stable")]
+    points, codes = view.points(rows.X[shown], model), found.codes[shown]
+    ax = axes(ax, *[*view.titles, "clusters, spread out"][:2])
+    if points.shape[1] == 1:
+        points = np.column_stack(
+            [points, codes + np.random.default_rng(0).uniform(-0.35, 0.35, len(codes))]
+        )
+        ax.set_yticks([])
+    from matplotlib.colors import to_rgba_array
+
+    faces = to_rgba_array(hues, alpha=0.7)[codes]
+    if uncertainty:
+        doubt = 2 * (1 - model.predict_proba(rows.X[shown]).max(axis=1))
+        faces[:, :3] *= 1 - doubt.clip(0, 1)[:, None]
+        ax.set_title("Darker is less certain; black is 50% or less", loc="right", fontsize="small")
+    draw_points(ax, points, c=faces)
+    if isinstance(model, MixtureModel) and len(view.titles) == 2:
+        draw_ellipses(ax, *view.gaussians(model.means_, model._parameters.matrices))
+    tags, scales = [], np.nanstd(points, axis=0)
+    for code in np.argsort(-found.counts)[:MOST_TAGS]:
+        own = points[(codes == code) & ~np.isnan(points).any(axis=1)]
+        if len(own) and hues[code] != GREY:
+            tags.append((found.values[code], _middle(own, scales), hues[code]))
+    tag(ax, tags)
+    return ax
+
+
+def _middle(points: Array, scales: Array) -> Array:
+    """The point nearest the median, so that a ring's tag lies on the ring."""
+    gaps = (points - np.median(points, axis=0)) / np.where(scales > 0, scales, 1)
+    return points[np.square(gaps).sum(axis=1).argmin()]
+
+
+def density(X: Data, model: MixtureModel, *, columns: Data = None, ax: Axes = None) -> Axes:
+    """A mixture's density over the data: curves on a histogram, or contours on the rows.
+
+    The contours enclose 25, 50, 75, 90 and 99% of the components' probability.
+
+    Parameters
+    ----------
+    X, columns, ax : as in `clusters`
+    model : fitted mixture
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    rows = rows_of(X, model)
+    view, weights = View.of(rows, columns), model.weights_
+    means, covariances = view.gaussians(model.means_, model._parameters.matrices)
+    if len(view.titles) == 1:
+        return _curves(
+            axes(ax, view.titles[0], "density"),
+            view.points(rows.X)[:, 0],
+            rows.weights,
+            weights,
+            means,
+            covariances,
+        )
+    ax, points = axes(ax, *view.titles), view.points(rows.X[thinned(len(rows))], model)
+    draw_points(ax, points, color=GREY, alpha=0.6)
+    flat = GaussianMixture.from_parameters(
+        weights / weights.sum(), means, covariances * (1 + 1e-9 * np.eye(2)) + 1e-300 * np.eye(2)
+    )
+    ax.margins(0.15)
+    grid = np.meshgrid(np.linspace(*ax.get_xlim(), 300), np.linspace(*ax.get_ylim(), 300))
+    heights = flat.score_samples(np.reshape(grid, (2, -1)).T).reshape(300, 300)
+    shares = np.array([0.99, 0.9, 0.75, 0.5, 0.25])
+    levels = np.quantile(flat.score_samples(flat.sample(100_000, random_state=0)[0]), 1 - shares)
+    shades = ["#56b4e9", "#009e73", "#0072b2", "#332288", "#000000"]
+    ax.contour(*grid, heights, levels, colors=shades, linewidths=1.1, linestyles="solid")
+    for share, shade in zip(shares[::-1], shades[::-1], strict=True):
+        ax.plot([], [], color=shade, label=f"{share:.0%}")
+    legend_above(ax)
+    return ax
+
+
+def _curves(
+    ax: Axes, values: Array, counts: Array | None, weights: Array, means: Array, covariances: Array
+) -> Axes:
+    known = ~np.isnan(values)
+    values, counts = values[known], None if counts is None else counts[known]
+    low, high = values.min(), values.max()
+    edges = np.histogram_bin_edges(values, int(np.clip(2 * len(values) ** 0.4, 10, 100)))
+    if high > low and (values == values.round()).all():  # as many whole numbers in every bin
+        width = np.ceil(edges[1] - edges[0])
+        edges = np.arange(low - 0.5, high + width, width)
+    heights = np.histogram(values, edges, weights=counts, density=True)[0]
+    ax.stairs(heights, edges, fill=True, color=GREY, alpha=0.55)
+    deviations = np.sqrt(covariances[:, 0])
+    near_peaks = (means + deviations * np.linspace(-4, 4, 41)).clip(edges[0], edges[-1])
+    grid = np.union1d(np.linspace(edges[0], edges[-1], 500), near_peaks)
+    curves = (
+        weights[:, None]
+        * np.exp(-np.square((grid - means) / deviations) / 2)
+        / (deviations * np.sqrt(2 * np.pi))
+    )
+    for c, curve in enumerate(curves):
+        ax.plot(grid, curve, color=colour(c), label=str(c) if len(curves) < 10 else None)
+    ax.plot(grid, curves.sum(axis=0), color="black", linewidth=1, linestyle="--", label="mixture")
+    ax.set_ylim(0, 1.05 * max(heights.max(), min(curves.sum(axis=0).max(), 2 * heights.max())))
+    legend_above(ax)
+    return ax
+
+
+def outliers(X: Data, detector: Any, *, columns: Data = None, ax: Axes = None) -> Axes:
+    """The rows in grey, with those that a detector flags marked.
+
+    Parameters
+    ----------
+    X, columns, ax : as in `clusters`
+    detector : fitted estimator whose `predict` gives -1 for outliers, or such labels
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if isinstance(detector, MixtureOutlierDetector):
+        flags = detector.predict(rows := rows_of(X, detector))
+    else:
+        rows, flags = _labelled(X, detector)
+    flagged = np.asarray(flags) == -1
+    found, view = as_labels(flagged.astype(np.int8), n=len(rows)), View.of(rows, columns)
+    shown = thinned(len(rows), found)
+    points, marked = view.points(rows.X[shown], detector), flagged[shown]
+    ax = axes(ax, *[*view.titles, "row"][:2])
+    if points.shape[1] == 1:
+        points = np.column_stack([points, shown])
+    draw_points(ax, points[~marked], color=GREY, alpha=0.6)
+    label = f"flagged: {np.average(flagged, weights=rows.weights):.1%} of the rows"
+    draw_points(ax, points[marked], color=colour(5), marker="x", linewidths=0.8, label=label)
+    legend_above(ax)
+    return ax

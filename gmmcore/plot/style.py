@@ -1,0 +1,84 @@
+"""The colours, axes and labels that all plots share."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gmmcore._types import Array
+from gmmcore.data.labels import Labels
+
+Axes: TypeAlias = Any  # matplotlib.axes.Axes
+
+# From the colour-blind safe palettes of Okabe and Ito, and of Paul Tol.
+HUES = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9"),
+    *("#d55e00", "#332288", "#999933", "#882255", "#ddcc77"),
+)
+GREY = "#b0b0b0"
+
+
+def colour(cluster: int) -> str:
+    """A cluster's colour in every plot: ten hues, then darker, then lighter. Noise is grey."""
+    if cluster < 0:
+        return GREY
+    shade, hue = divmod(int(cluster), len(HUES))
+    keep, add = ((1, 0), (0.6, 0), (0.55, 0.45 * 255))[shade % 3]
+    return "#" + bytes(round(keep * part + add) for part in bytes.fromhex(HUES[hue][1:])).hex()
+
+
+def numbers(labels: Labels) -> list[int]:
+    """Integer labels keep their own colours; others take them in sorted order."""
+    values = labels.values.tolist()
+    return (
+        values
+        if labels.values.dtype.kind in "iu"
+        else [-1 if v == -1 else c for c, v in enumerate(values)]
+    )
+
+
+def literal(text: object) -> str:
+    """Users' text, safe from being read as Matplotlib's mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def axes(ax: Axes | None, xlabel: str = "", ylabel: str = "") -> Axes:
+    if ax is None:
+        try:
+            from matplotlib import pyplot
+        except ModuleNotFoundError as error:
+            raise ImportError("gmmcore.plot needs Matplotlib: pip install matplotlib") from error
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
+    return ax
+
+
+def legend_above(ax: Axes) -> None:
+    """Outside the axes, where it hides no data."""
+    count = len(ax.get_legend_handles_labels()[1])
+    ax.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=count if count <= 6 else 5, frameon=False,
+        fontsize="small", columnspacing=1.2, borderaxespad=0.2,
+    )  # fmt: skip
+
+
+def tag(ax: Axes, tags: list[tuple[object, Array, str]]) -> None:
+    """Write each (name, place, colour) at its place or, if that is taken, nearby with a line."""
+    ax.autoscale_view()
+    to_axes, taken = ax.transData + ax.transAxes.inverted(), np.empty((0, 2))
+    size = np.array([2.2, 1.7]) * 8 / 72 * ax.figure.dpi / ax.bbox.size  # of a tag
+    steps = sorted(itertools.product(range(-3, 4), repeat=2), key=lambda step: math.hypot(*step))
+    for text, place, edge in tags:
+        spots = to_axes.transform(place) + size * steps
+        free = (abs(spots[:, None] - taken) >= 0.99 * size).any(axis=2).all(axis=1)
+        spot = spots[(free & (abs(spots - 0.5) < 0.5).all(axis=1)).argmax()]
+        taken = np.vstack([taken, spot])
+        ax.annotate(
+            literal(text), place, to_axes.inverted().transform(spot), ha="center", va="center",
+            bbox={"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": edge, "alpha": 0.9},
+            arrowprops={"arrowstyle": "-", "linewidth": 0.6, "shrinkB": 0}, fontsize=8, zorder=5,
+        )  # fmt: skip

@@ -1,0 +1,96 @@
+"""Several algorithms on the same data."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gmmcore import metrics
+from gmmcore._table import Table
+from gmmcore._threads import SERIAL
+from gmmcore._types import Array, Data
+from gmmcore.data import all_rows
+from gmmcore.data.labels import as_labels
+from gmmcore.data.survey import survey
+
+SILHOUETTE_ROWS = 20_000
+
+
+def compare(
+    X: Data,
+    estimators: Mapping[str, Any] | Iterable[Any],
+    y: Data = None,
+    *,
+    standardize: bool = False,
+) -> Table:
+    """Fit a copy of each estimator, and tabulate its time and the scores of its clusters.
+
+    The silhouette and Calinski-Harabasz scores leave noise out, and favour round clusters. Above
+    20,000 rows the silhouette is that of a random 20,000.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_samples, n_features)
+    estimators : list of estimators, or dict from names to estimators
+        gmmcore's, scikit-learn's or Pipelines: anything with `fit_predict`, or `fit` and `predict`.
+    y : array-like of shape (n_samples,), optional
+        The true classes, for the adjusted Rand index. The estimators do not see them.
+    standardize : bool, default False
+        Scale each column to unit variance first, as methods based on distances need.
+
+    Returns
+    -------
+    Table
+    """
+    rows = all_rows("compare", X)
+    survey(rows, SERIAL)
+    truth = None if y is None else as_labels(y, "y", len(rows)).codes
+    points = rows.X
+    if standardize:
+        deviations = points.std(axis=0, dtype=np.float64)
+        varies = points.max(axis=0) > points.min(axis=0)
+        points = (points - points.mean(axis=0, dtype=np.float64)) / np.where(
+            varies, deviations, np.inf
+        )
+        # A Pipeline may pick a pandas frame's columns by name.
+        X = type(X)(points, X.index, X.columns) if hasattr(X, "iloc") else points
+    table = Table()
+    named: Iterable[tuple[str, Any]] = (
+        estimators.items()
+        if isinstance(estimators, Mapping)
+        else ((_name(e), e) for e in estimators)
+    )
+    for name, estimator in named:
+        fresh, started = copy.deepcopy(estimator), time.perf_counter()
+        labels = fresh.fit_predict(X) if hasattr(fresh, "fit_predict") else fresh.fit(X).predict(X)
+        table.append({"estimator": name, "seconds": time.perf_counter() - started})
+        table[-1] |= _scores(points, np.asarray(labels), truth)
+    if len(rows) > SILHOUETTE_ROWS:
+        table.notes.append(f"The silhouette is that of {SILHOUETTE_ROWS:,} random rows.")
+    return table
+
+
+def _name(estimator: Any) -> str:
+    if hasattr(estimator, "steps"):
+        return " > ".join(_name(step) for _, step in estimator.steps)
+    return " ".join(repr(estimator).split())
+
+
+def _scores(points: Array, labels: Array, truth: Array | None) -> dict[str, Any]:
+    kept = np.flatnonzero(labels != -1)
+    row: dict[str, Any] = {
+        "clusters": len(as_labels(labels[kept]).values),
+        "noise share": 1 - len(kept) / len(labels),
+    }
+    some = np.random.default_rng(0).permutation(kept)[:SILHOUETTE_ROWS]
+    for title, score, chosen in (
+        ("silhouette", metrics.silhouette_score, some),
+        ("Calinski-Harabasz", metrics.calinski_harabasz_score, kept),
+    ):
+        defined = 1 < len(as_labels(labels[chosen]).values) < len(chosen)
+        row[title] = score(points[chosen], labels[chosen]) if defined else None
+    return row if truth is None else row | {"ARI": metrics.adjusted_rand_score(truth, labels)}

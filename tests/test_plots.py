@@ -1,0 +1,108 @@
+"""What each picture shows, read back from its artists."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import oracles
+import pandas as pd
+import pytest
+from matplotlib.colors import to_hex
+from numpy.testing import assert_allclose
+from PIL import Image
+from scipy.cluster import hierarchy
+
+import gmmcore
+from gmmcore import GaussianMixture, plot
+
+X, Y = oracles.blobs([[0, 0, 0], [9, 0, 3], [0, 9, -3]], [400, 200, 100])
+FRAME = pd.DataFrame(X, columns=["$a^{$", "b", "c"])
+
+
+@pytest.fixture
+def ax():
+    figure, ax = plt.subplots()
+    yield ax
+    figure.canvas.draw()
+    plt.close("all")
+
+
+@pytest.mark.parametrize("columns", [None, ["$a^{$", "c"]])
+def test_ellipses_hold_the_share_of_the_points_that_they_should(ax, family, columns):
+    model = GaussianMixture(3, covariance_type=family, random_state=0).fit(FRAME)
+    assert plot.clusters(FRAME, model, columns=columns, ax=ax) is ax
+    dots = ax.collections[0]
+    colours = np.array([to_hex(face) for face in dots.get_facecolors()])
+    for c, ring in enumerate(ax.lines):
+        own = dots.get_offsets()[colours == plot.colour(c)]
+        assert len(own) == (model.predict(FRAME) == c).sum()
+        assert ring.get_path().contains_points(own).mean() == pytest.approx(0.86, abs=0.08)
+    assert ax.get_ylabel().startswith("c" if columns else "PC 2")
+
+
+def test_many_rows_are_thinned_but_small_clusters_and_noise_stay(ax):
+    data = np.random.default_rng(0).normal(size=(300_000, 2))
+    labels = np.r_[np.full(7, 4), np.full(9, -1), np.zeros(len(data) - 16, int)]
+    colours = [
+        to_hex(face) for face in plot.clusters(data, labels, ax=ax).collections[0].get_facecolors()
+    ]
+    assert len(colours) < 21_000
+    assert (colours.count(plot.colour(4)), colours.count(plot.colour(-1))) == (7, 9)
+
+
+def test_thirty_clusters_have_different_colours():
+    assert len({plot.colour(c) for c in range(-1, 30)}) == 31
+
+
+def test_uncertain_rows_are_darker(ax):
+    model = GaussianMixture.from_parameters([0.5, 0.5], [[-3], [3]], [1, 1], "spherical")
+    dots = plot.clusters([[-3], [0], [3]], model, uncertainty=True, ax=ax).collections[0]
+    assert to_hex(dots.get_facecolors()[abs(dots.get_offsets()[:, 0]).argmin()]) == "#000000"
+
+
+def test_the_density_curve_is_the_marginal(ax):
+    model = GaussianMixture(3, random_state=0).fit(FRAME)
+    grid, heights = plot.density(FRAME, model, columns="b", ax=ax).lines[-1].get_data()
+    assert_allclose(heights, np.exp(model.marginal("b").score_samples(grid[:, None])))
+
+
+def test_the_outer_contour_holds_nearly_all_rows(ax):
+    model = GaussianMixture(missing="marginalize").fit(data := oracles.with_gaps(X[:400], 0.05))
+    dots, contours = plot.density(data, model, ax=ax).collections
+    assert 0.97 < contours.get_paths()[0].contains_points(dots.get_offsets()).mean() < 1
+
+
+def test_outliers(ax):
+    detector = gmmcore.MixtureOutlierDetector(3, random_state=0).fit(X[:, :2])
+    marked = plot.outliers(X[:, :2], detector, ax=ax).collections[1].get_offsets()
+    assert sorted(marked[:, 0]) == sorted(X[detector.predict(X[:, :2]) == -1, 0])
+
+
+def test_selection_and_convergence(ax):
+    result = gmmcore.select_mixture(X, range(1, 5), ["tied", "diag"], random_state=0)
+    assert_allclose(plot.selection(result, ax=ax).lines[-1].get_xydata(), [[3, result.best.bic(X)]])
+    assert list(plot.convergence(result.best).lines[0].get_ydata()) == result.best.lower_bounds_
+
+
+def test_a_dendrogram_has_scipys_leaves(ax):
+    model = gmmcore.AgglomerativeClustering(3).fit(X)
+    names = [
+        label.get_text() for label in plot.dendrogram(model, max_leaves=12, ax=ax).get_xticklabels()
+    ]
+    assert names == hierarchy.dendrogram(model.linkage_matrix_, 12, "lastp", no_plot=True)["ivl"]
+    assert {line.get_color() for line in ax.lines} == set(map(plot.colour, range(-1, 3)))
+
+
+def test_k_distance_and_silhouette(ax):
+    assert plot.k_distance(X, 6, ax=ax).lines[1].get_ydata()[0] == gmmcore.suggest_eps(X, 6)
+    mean = plot.silhouette(X, Y - 1).lines[0].get_xdata()[0]
+    assert mean == pytest.approx(gmmcore.metrics.silhouette_score(X[Y > 0], Y[Y > 0]))
+
+
+def test_the_film_has_a_frame_for_each_iteration(ax, tmp_path):
+    model = GaussianMixture(
+        3, init_params="random_from_data", algorithm="em", tol=0.01, random_state=0
+    )
+    film = plot.animate(FRAME, model, tmp_path / "em.gif", ax=ax)
+    assert not hasattr(model, "means_")
+    with Image.open(tmp_path / "em.gif") as gif:
+        assert gif.n_frames == model.fit(FRAME).n_iter_
+    assert "<script" in film._repr_html_()
