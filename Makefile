@@ -6,7 +6,7 @@ BUILT := $(VENV)/.built
 export PATH := $(BIN):$(PATH)
 KERNEL_TESTS := tests/test_kernel*.py
 
-.PHONY: demo test lint benchmark sanitize plain clean
+.PHONY: demo test lint benchmark sanitize plain compilers dist clean
 
 demo: $(BUILT)
 	$(BIN)/python examples/demo.py
@@ -33,6 +33,27 @@ sanitize: build/checked
 plain: build/plain
 	cd $< && $(BIN)/python -m pytest $(KERNEL_TESTS)
 
+# Compile the generated C++ with warnings as errors, and check that the baseline has no AVX.
+compilers: $(BUILT)
+	include=$$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))"); \
+	for compiler in g++ "g++ -march=skylake-avx512" clang++ "clang++ -march=haswell" \
+		"clang++ -march=skylake-avx512" aarch64-linux-gnu-g++; do \
+		ls build/stubs/cpu.cpp build/stubs/*_baseline_*.cpp | xargs -P 2 -I {} sh -c \
+			"$$compiler -std=c++17 -O2 -fno-strict-aliasing -Wall -Werror -Isrc -isystem $$include \
+			-DGMMCORE_REAL=\$$(case {} in *32.cpp) echo float;; *) echo double;; esac) \
+			-c {} -o /dev/null" || exit 1; \
+	done
+	objdump -d gmmcore/_kernels/*baseline*.so gmmcore/_kernels/cpu*.so > build/baseline.s
+	! grep -m 3 -E '%[yz]mm|\sv[a-z0-9]+\s+[^ ]*%xmm' build/baseline.s
+
+dist: $(VENV)/.dist
+	rm -rf dist build/wheel
+	$(BIN)/python -m build --outdir build/wheel > build/dist.log
+	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
+	mv build/wheel/*.tar.gz dist
+	$(BIN)/abi3audit --strict dist/*.whl
+	$(BIN)/twine check --strict dist/*
+
 clean:
 	rm -rf $(VENV) build dist *.egg-info gmmcore/_kernels/*.so
 
@@ -44,7 +65,7 @@ $(BUILT): setup.py pyproject.toml $(wildcard src/*) | $(BIN)/python
 	touch $@
 
 # An extra's requirements, without building the kernels again.
-$(VENV)/.test $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BUILT)
+$(VENV)/.test $(VENV)/.dev $(VENV)/.bench $(VENV)/.dist: $(VENV)/.%: pyproject.toml | $(BUILT)
 	$(BIN)/python -c "import tomllib; \
 		print(*tomllib.load(open('$<', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')" > $@.txt
 	$(BIN)/python -m pip install --quiet --requirement $@.txt

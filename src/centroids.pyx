@@ -41,6 +41,14 @@ cdef inline double squared_offset(
     return (parts[0] + parts[1]) + (parts[2] + parts[3]) + rest
 
 
+cdef inline bint all_positive(const Lanes* x, Py_ssize_t rows) noexcept nogil:
+    cdef unsigned bits = (1 << WIDTH) - 1
+    cdef Py_ssize_t v
+    for v in range(vectors_for(rows)):
+        bits &= less_bits(0.0, x[v])
+    return bits == (1 << WIDTH) - 1
+
+
 @cython.final
 cdef class Centres:
     """Centres laid out for the loops. They never change, so threads can share them.
@@ -145,8 +153,8 @@ cdef class Centres:
         """Give rows their nearest centres, moving them in `sums` from their old labels (-1: none).
 
         drift[c] is how much the centres' moves so far may have cut the lead of centre c over any
-        other. A row is looked at only once that passes its `safe_until`. Returns the weighted
-        squared distances of the rows that were looked at, or None if one is not finite.
+        other. A row is looked at only once that passes its `safe_until`. Returns None if a
+        distance is not finite; else, with `sums`, the inertia of the rows that were looked at.
         """
         cdef Matrix X = borrow(block)
         cdef const double* weights = address(row_weights, X.n)
@@ -165,10 +173,13 @@ cdef class Centres:
         expect(not bounded or safe_until.shape[0] == X.n and drift.shape[0] == self.k)
         with nogil:
             while scanned < X.n and inertia < INFINITY:
-                count = 0
+                count = 0 if bounded else min(<Py_ssize_t>TILE_ROWS, X.n - scanned)
+                for i in range(count):
+                    chosen[i] = scanned + i
+                scanned += count
                 while scanned < X.n and count < TILE_ROWS:
                     chosen[count] = scanned
-                    count += not bounded or safe_until[scanned] <= drift[max(labels[scanned], 0)]
+                    count += safe_until[scanned] <= drift[max(labels[scanned], 0)]
                     scanned += 1
                 if count == 0:
                     break
@@ -179,6 +190,10 @@ cdef class Centres:
                     load_chosen(&X, chosen, count, columns.data())
                     ahead = Ahead(NULL, 0, 0, 0)
                 self.find_nearest(columns.data(), count, ahead, found[0], found[1], found[2])
+                if not summing and not bounded and all_positive(found[2], count):
+                    for i in range(count):
+                        (&labels[scanned - count])[i] = <int>nearest[i]
+                    continue
                 for i in range(count):
                     row, c, lead = chosen[i], <int>nearest[i], leads[i]
                     weight = weights[row] if weights else 1
@@ -199,7 +214,9 @@ cdef class Centres:
                         safe_until[row] = drift[c] + lead
         return inertia if inertia < INFINITY else None
 
-    def add_up(self, block, const double[::1] row_weights, const int[::1] labels, double[:, ::1] sums):
+    def add_up(
+        self, block, const double[::1] row_weights, const int[::1] labels, double[:, ::1] sums
+    ):
         """Add labelled rows to `sums`."""
         cdef Matrix X = borrow(block)
         cdef const double* weights = address(row_weights, X.n)

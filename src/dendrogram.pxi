@@ -17,7 +17,9 @@ def dendrogram(double[:, ::1] merges, bint nested):
             merges[step, 2] = heights[min(a, b)] = max(merges[step, 2], heights[a], heights[b])
             forest.memory[max(a, b)] = min(a, b)
     forest = Forest(n)
-    cdef Py_ssize_t[::1] order = np.asarray(merges)[:, 2].copy().argsort(kind="stable" if nested else None)
+    cdef Py_ssize_t[::1] order = np.asarray(merges)[:, 2].copy().argsort(
+        kind="stable" if nested else None
+    )
     out = np.empty((n - 1, 4))
     cdef double[:, ::1] Z = out
     with nogil:

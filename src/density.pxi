@@ -36,15 +36,19 @@ cdef class Density:
     cdef atomic[int]* speakers    # a core point known to be linked to all the node's, or -1
     cdef Forest forest
 
-    def __cinit__(self, Tree tree, const double[:, ::1] points, double radius, real inner, real outer):
-        self.tree, self.points, self.radius, self.inner, self.outer = tree, points, radius, inner, outer
+    def __cinit__(
+        self, Tree tree, const double[:, ::1] points, double radius, real inner, real outer
+    ):
+        self.tree, self.points, self.radius, self.inner, self.outer = (
+            tree, points, radius, inner, outer
+        )
         self.cores.resize(tree.n_nodes())
         self.lonely.resize(tree.n_nodes())
 
     cdef inline uint64_t neighbours(
         self, Packet packet, const double* points, int i, const Node* leaf, uint64_t among
     ) noexcept nogil:
-        """Which of a leaf's points, among the given ones, are neighbours of the packet's point i."""
+        """Which of the given points of a leaf are neighbours of the packet's point i."""
         cdef uint64_t hits = packet.measure(i, leaf) & among, unsure
         cdef Py_ssize_t other, d = self.tree.d
         if not hits:
@@ -64,7 +68,7 @@ cdef class Density:
         self, const double[::1] row_weights, double needed, bint mixed_signs, Py_ssize_t low,
         Py_ssize_t high,
     ):
-        """Mark the points whose neighbours weigh `needed`. Unless weights are `mixed_signs`, stop there."""
+        """Mark the points whose neighbours weigh `needed`. With no negative weight, stop there."""
         cdef const double* weights = address(row_weights, self.tree.n)
         cdef Packet packet = Packet(self.tree, self.tree)
         cdef double found[LEAF]
@@ -99,7 +103,7 @@ cdef class Density:
                     self.lonely[own] |= <uint64_t>(counts[i] == 1) << i
 
     cdef bint in_dense_node(self, Py_ssize_t place, double needed) noexcept nogil:
-        """Whether the smallest node around a place that has `needed` points is narrower than eps."""
+        """Whether the smallest node here that has `needed` points is narrower than eps."""
         cdef const Node* nodes = self.tree.nodes
         cdef int node = 0, found = -1
         while node >= 0 and nodes[node].end - nodes[node].start >= needed:
@@ -156,7 +160,9 @@ cdef class Density:
                     packet.mask = waiting & ~(waiting - 1)
                     waiting &= waiting - 1
                     while packet.mask and waiting:
-                        hits = self.neighbours(packet, &self.points[0, 0], packet.take(), leaf, waiting)
+                        hits = self.neighbours(
+                            packet, &self.points[0, 0], packet.take(), leaf, waiting
+                        )
                         packet.mask, waiting = packet.mask | hits, waiting & ~hits
                         while hits:
                             self.forest.memory[leaf.start + lowest_bit(hits)] = first
@@ -180,7 +186,7 @@ cdef class Density:
         else:
             first = self.speakers[own.left if self.cores[own.left] else own.right].load()
             other = self.speakers[own.right if self.cores[own.right] else own.left].load()
-            if min(first, other) < 0 or self.forest.find(first) != self.forest.find(other):
+            if min(first, other) < 0 or not self.forest.joined(first, other):
                 return -1
         self.speakers[node].store(first, memory_order_relaxed)
         return first
@@ -191,6 +197,7 @@ cdef class Density:
         cdef const Node* leaf
         cdef uint64_t hits
         cdef int own, ours, theirs, i
+        cdef bint earlier
         cdef Py_ssize_t index
         with nogil:
             for index in range(low, high):
@@ -200,22 +207,27 @@ cdef class Density:
                 packet.begin(index, self.outer)
                 packet.open, ours = self.cores[own], self.speaker(own)
                 while packet.next():
-                    if self.tree.nodes[packet.node].end <= packet.start + packet.size or not self.cores[packet.node]:
+                    earlier = self.tree.nodes[packet.node].end <= packet.start + packet.size
+                    if earlier or not self.cores[packet.node]:
                         continue
                     theirs = self.speakers[packet.node].load()
-                    if min(ours, theirs) >= 0 and self.forest.find(ours) == self.forest.find(theirs):
+                    if min(ours, theirs) >= 0 and self.forest.joined(ours, theirs):
                         continue
                     leaf = packet.enter()
                     if packet.mask and theirs < 0:
                         theirs = self.speaker(packet.node)
                     while leaf and packet.mask:
                         i = packet.take()
-                        if theirs >= 0 and self.forest.find(packet.start + i) == self.forest.find(theirs):
+                        if theirs >= 0 and self.forest.joined(packet.start + i, theirs):
                             if ours >= 0:
                                 break
                             continue
-                        hits = self.neighbours(packet, &self.points[0, 0], i, leaf, self.cores[packet.node])
-                        self.unite_all(packet.start + i, leaf.start, hits if theirs < 0 else hits & ~(hits - 1))
+                        hits = self.neighbours(
+                            packet, &self.points[0, 0], i, leaf, self.cores[packet.node]
+                        )
+                        self.unite_all(
+                            packet.start + i, leaf.start, hits if theirs < 0 else hits & ~(hits - 1)
+                        )
 
     def number(self, Py_ssize_t[::1] out):
         """Write the core rows' labels, in order of each cluster's lowest row, and -1 elsewhere."""
@@ -265,14 +277,15 @@ cdef class Density:
         cdef int best[LEAF]
         cdef const Node* leaf
         cdef uint64_t hits
-        cdef Py_ssize_t index, i
+        cdef Py_ssize_t index, own, i
         cdef bint same = home is self.tree
         expect(out.shape[0] == home.n == points.shape[0])
         with nogil:
             for index in range(low, high):
                 packet.begin(index, self.outer)
                 if same:
-                    packet.open &= ~(self.cores[home.leaves[index]] | self.lonely[home.leaves[index]])
+                    own = home.leaves[index]
+                    packet.open &= ~(self.cores[own] | self.lonely[own])
                 for i in range(packet.size):
                     best[i] = NONE
                 while packet.next():
@@ -282,7 +295,9 @@ cdef class Density:
                     while leaf and packet.mask:
                         i, hits = packet.take(), 0
                         if self.least[packet.node] < best[i]:
-                            hits = self.neighbours(packet, &points[0, 0], i, leaf, self.cores[packet.node])
+                            hits = self.neighbours(
+                                packet, &points[0, 0], i, leaf, self.cores[packet.node]
+                            )
                         while hits:
                             best[i] = min(best[i], self.labels[leaf.start + lowest_bit(hits)])
                             hits &= hits - 1
@@ -303,7 +318,7 @@ def flood_graph(
     """
     cdef Matrix D = borrow(distances)
     cdef vector[Py_ssize_t] waiting
-    cdef Py_ssize_t seed, row, i, other, place, count = 0
+    cdef Py_ssize_t seed, row, i, other, count = 0
     cdef bint dense = starts is None
     with nogil:
         for seed in range(labels.shape[0]):
@@ -315,8 +330,8 @@ def flood_graph(
                 row = waiting.back()
                 waiting.pop_back()
                 for i in range(0 if dense else starts[row], D.d if dense else starts[row + 1]):
-                    place, other = dense * row * D.row_step + i * D.column_step, i if dense else columns[i]
-                    if ((<float*>D.data)[place] if D.single else (<double*>D.data)[place]) <= eps and labels[other] < 0:
+                    other = i if dense else columns[i]
+                    if entry(&D, row * dense, i) <= eps and labels[other] < 0:
                         labels[other] = count
                         if core[other]:
                             waiting.push_back(other)

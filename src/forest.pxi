@@ -20,6 +20,9 @@ cdef class Forest:
             i, parent = parent, grandparent
         return i
 
+    cdef inline bint joined(self, int a, int b) noexcept nogil:
+        return self.find(a) == self.find(b)
+
     cdef inline bint unite(self, int a, int b) noexcept nogil:
         """Return whether they were apart."""
         while True:

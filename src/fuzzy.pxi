@@ -94,7 +94,9 @@ cdef inline void add_pull(
         sums[j] += total(pulls[j])
 
 
-def fuzzy_step(Centres centres, block, const double[::1] row_weights, double m, double[:, ::1] sums):
+def fuzzy_step(
+    Centres centres, block, const double[::1] row_weights, double m, double[:, ::1] sums
+):
     """Add the sums of u^m (x - centre, 1). Return the objective, and that of hard assignment."""
     cdef Matrix X = borrow(block)
     cdef const double* given = address(row_weights, X.n)
@@ -131,3 +133,28 @@ def fuzzy_step(Centres centres, block, const double[::1] row_weights, double m, 
                     add_pull(&columns[j * VECTORS], line, vectors, centre + j, 1, &sums[c, j])
             start += rows
     return total(objective), total(inertia)
+
+
+def crispness(block):
+    """The sums of u^2 and of -u log u; None unless each row is non-negative and adds up to 1."""
+    cdef Matrix U = borrow(block)
+    cdef vector[Lanes] columns = vector[Lanes](U.d * VECTORS)
+    cdef Lanes weights[VECTORS]
+    cdef Lanes u, mass, squares = 0.0, entropy = 0.0
+    cdef Py_ssize_t start = 0, rows, c, v
+    cdef unsigned wrong = 0
+    with nogil:
+        while start < U.n:
+            rows = load_columns(&U, start, columns.data())
+            load_weights(NULL, start, rows, weights)
+            for v in range(vectors_for(rows)):
+                mass = -1.0
+                for c in range(U.d):
+                    u = columns[c * VECTORS + v]
+                    mass += u
+                    wrong |= less_bits(u, 0.0)
+                    squares += weights[v] * u * u
+                    entropy += weights[v] * u * logarithm(maximum(1.0, 1.0 / maximum(1e-300, u)))
+                wrong |= ~less_bits(absolute(mass), 1e-4) & (1 << WIDTH) - 1
+            start += rows
+    return None if wrong else (total(squares), total(entropy))

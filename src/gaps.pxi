@@ -113,7 +113,9 @@ cdef class Gaps:
                 gappy &= gappy - 1
             for j in range(d):
                 x = columns[j * VECTORS + v]
-                columns[j * VECTORS + v] = if_less(x * 0.0, 1.0, x, (<real*>&self.model.means[j])[0])
+                columns[j * VECTORS + v] = if_less(
+                    x * 0.0, 1.0, x, (<real*>&self.model.means[j])[0]
+                )
 
     cdef void focus(self, Py_ssize_t gap) noexcept nogil:
         """Work out C for a row's pattern, unless the last row had the same."""

@@ -100,7 +100,9 @@ cdef class Moments:
             for group in range(gaps.model.groups):
                 share = gaps.shares(gap, group, (<real*>tile.peak)[row]) * scale[row]
                 if less_bits(0.0, share):
-                    gaps.add_moments(gap, group, share, &self.shifts[group * d], sums + group * size)
+                    gaps.add_moments(
+                        gap, group, share, &self.shifts[group * d], sums + group * size
+                    )
             scale[row] = 0
         for c in range(self.k):
             own = self.sums(c)

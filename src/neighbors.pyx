@@ -6,7 +6,7 @@ Distances here are the sums of src/metric.pxd. Points are numbered by their plac
 cimport cython
 from libc.math cimport INFINITY, fabs, nextafter, nextafterf
 from libc.stdint cimport uint64_t
-from libcpp.algorithm cimport nth_element, pop_heap, push_heap
+from libcpp.algorithm cimport lower_bound, nth_element, pop_heap, push_heap
 from libcpp.atomic cimport atomic, memory_order_relaxed
 from libcpp.vector cimport vector
 

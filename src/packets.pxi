@@ -42,7 +42,9 @@ cdef class Packet:
         """Take the next node in hand, if the walk is not over."""
         while self.depth and self.open:
             self.depth -= 1
-            self.node, self.mask = self.stack[self.depth].node, self.stack[self.depth].mask & self.open
+            self.node, self.mask = (
+                self.stack[self.depth].node, self.stack[self.depth].mask & self.open
+            )
             if self.mask:
                 return True
         return False

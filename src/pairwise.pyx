@@ -70,16 +70,12 @@ cdef class Strip:
 
     cdef const Lanes* measure(self, const Py_ssize_t* others, Py_ssize_t count) noexcept nogil:
         """The lines for up to LINES other points."""
-        cdef const Matrix* D = &self.points
         cdef real* values = <real*>self.lines.data()
-        cdef Py_ssize_t i, q, place
+        cdef Py_ssize_t i, q
         if self.metric == PRECOMPUTED:
             for q in range(QUERIES):
                 for i in range(count):
-                    place = self.queries[q] * D.row_step + others[i] * D.column_step
-                    values[i * QUERIES + q] = (
-                        (<const float*>D.data)[place] if D.single else (<const double*>D.data)[place]
-                    )
+                    values[i * QUERIES + q] = <real>entry(&self.points, self.queries[q], others[i])
         elif self.metric == MANHATTAN:
             self.add_up(others, count, True)
         else:
@@ -98,7 +94,10 @@ cdef class Strip:
         return self.lines.data() + place * STRIP
 
 
-def table(points, int metric, const Py_ssize_t[::1] queries, const Py_ssize_t[::1] others, double[:, ::1] out):
+def table(
+    points, int metric, const Py_ssize_t[::1] queries, const Py_ssize_t[::1] others,
+    double[:, ::1] out,
+):
     """out[q, i] = the distance from queries[q] to others[i]."""
     cdef Strip strip = Strip(points, metric)
     cdef const real* line
@@ -178,7 +177,9 @@ def separations(
                     line = strip.line(&order[0], 0, i, order.shape[0])
                     for v in range(STRIP):
                         if extremes:
-                            sums[v], least[v] = maximum(sums[v], line[v]), minimum(least[v], line[v])
+                            sums[v], least[v] = (
+                                maximum(sums[v], line[v]), minimum(least[v], line[v])
+                            )
                         else:
                             sums[v] += line[v]
                 for v in range(STRIP):
@@ -228,7 +229,9 @@ def between_groups(
                 for q in range(count):
                     if groups[q] < b:
                         cell, value = &condensed[rows[q] + b], (<real*>sums)[q]
-                        cell[0] = max(cell[0], value) if greatest else cell[0] + value * share * shares[q]
+                        cell[0] = (
+                            max(cell[0], value) if greatest else cell[0] + value * share * shares[q]
+                        )
             first += count
 
 

@@ -42,7 +42,9 @@ cdef class Spanning:
                 for i in range(packet.size):
                     point = packet.start + i
                     slot = component[point] % REMEMBERED
-                    packet.limits[i] = bounds[slot] if known[slot] == component[point] else self.shortest[component[point]]
+                    packet.limits[i] = self.shortest[component[point]]
+                    if known[slot] == component[point]:
+                        packet.limits[i] = bounds[slot]
                     if partner[point] >= 0 or self.reach[point] >= packet.limits[i]:
                         packet.close(i)
                 packet.mask = packet.open
@@ -53,7 +55,9 @@ cdef class Spanning:
                     point = packet.start + i
                     slot = component[point] % REMEMBERED
                     self.reach[point] = max(self.reach[point], packet.limits[i])
-                    if partner[point] >= 0 and (known[slot] != component[point] or packet.limits[i] < bounds[slot]):
+                    if partner[point] >= 0 and (
+                        known[slot] != component[point] or packet.limits[i] < bounds[slot]
+                    ):
                         known[slot], bounds[slot] = component[point], packet.limits[i]
 
     cdef void walk(self, Packet packet, int own) noexcept nogil:
@@ -75,7 +79,9 @@ cdef class Spanning:
                 while hits:
                     j = lowest_bit(hits)
                     hits &= hits - 1
-                    distance = (<real*>packet.line)[j] if component[leaf.start + j] != ours else INFINITY
+                    distance = (
+                        (<real*>packet.line)[j] if component[leaf.start + j] != ours else INFINITY
+                    )
                     partner[i] = leaf.start + j if distance < packet.limits[i] else partner[i]
                     packet.limits[i] = min(packet.limits[i], distance)
 

@@ -53,6 +53,11 @@ cdef inline Matrix borrow(X) except *:
     return describe[double](X)
 
 
+cdef inline double entry(const Matrix* X, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    cdef Py_ssize_t place = i * X.row_step + j * X.column_step
+    return (<const float*>X.data)[place] if X.single else (<const double*>X.data)[place]
+
+
 cdef inline int expect(bint shapes_agree) except -1:
     if not shapes_agree:
         raise ValueError("The shapes of the data and of the model's arrays do not agree.")

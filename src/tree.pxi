@@ -45,10 +45,14 @@ cdef class Tree:
     cdef real* boxes
     cdef vector[int] leaves
 
-    def __cinit__(self, const double[:, ::1] points, const double[::1] origin, int metric, int leaf_size):
+    def __cinit__(
+        self, const double[:, ::1] points, const double[::1] origin, int metric, int leaf_size
+    ):
         cdef Py_ssize_t i, j, first = 0
         self.n, self.d = points.shape[0], points.shape[1]
-        expect(0 < self.n < 2**31 - 2 * LEAF and origin.shape[0] == self.d and 1 < leaf_size <= LEAF)
+        expect(
+            0 < self.n < 2**31 - 2 * LEAF and origin.shape[0] == self.d and 1 < leaf_size <= LEAF
+        )
         self.metric, self.manhattan, self.leaf_size = <Metric>metric, metric == MANHATTAN, leaf_size
         self.step, self.corner = round_up(self.n + LEAF, 32) + 16, round_up(self.d, WIDTH)
         self.columns.resize(self.d * self.step // WIDTH)
@@ -76,7 +80,10 @@ cdef class Tree:
         cdef Lanes sum = 0.0
         cdef Py_ssize_t j
         for j in range(self.corner // WIDTH):
-            add_term(&sum, load(self.high(node) + j * WIDTH) - load(self.low(node) + j * WIDTH), self.manhattan)
+            add_term(
+                &sum, load(self.high(node) + j * WIDTH) - load(self.low(node) + j * WIDTH),
+                self.manhattan,
+            )
         return total(sum)
 
     cdef int add_node(self, Branch branch, int start, int end) except -1 nogil:
@@ -130,7 +137,9 @@ cdef class Tree:
             rows[early[i]], rows[late[i]] = rows[late[i]], rows[early[i]]
         return middle
 
-    cdef int halve_at_mean(self, Node* node, real low, real high, vector[int]& strays) except -1 nogil:
+    cdef int halve_at_mean(
+        self, Node* node, real low, real high, vector[int]& strays
+    ) except -1 nogil:
         cdef const real* x = self.column(node.axis) + node.start
         cdef Py_ssize_t i, size = node.end - node.start, every = 1 + size // 64
         cdef real sum = 0
@@ -165,7 +174,7 @@ cdef class Tree:
         cdef Node node
         cdef const real* low
         cdef const real* high
-        cdef int j, middle
+        cdef int j, middle, mean_splits = MEAN_SPLITS if self.d <= MANY_COLUMNS else 0
         pending.push_back(first)
         while not pending.empty():
             next = pending.back()
@@ -180,7 +189,7 @@ cdef class Tree:
             for j in range(self.d):
                 if high[j] - low[j] > high[node.axis] - low[node.axis]:
                     node.axis = j
-            if high[node.axis] > low[node.axis] and next.depth < MEAN_SPLITS and self.d <= MANY_COLUMNS:
+            if high[node.axis] > low[node.axis] and next.depth < mean_splits:
                 middle = self.halve_at_mean(&node, low[node.axis], high[node.axis], strays)
             else:
                 middle = self.halve_evenly(&node, strays)
@@ -205,7 +214,9 @@ cdef class Tree:
         cdef Branch branch = self.branches[index]
         cdef Pending root = self.trunk.unsplit[index]
         with nogil:
-            self.add_node(branch, self.trunk.nodes[root.node].start, self.trunk.nodes[root.node].end)
+            self.add_node(
+                branch, self.trunk.nodes[root.node].start, self.trunk.nodes[root.node].end
+            )
             self.split(branch, Pending(0, root.depth), self.leaf_size)
 
     def join(self):
@@ -228,7 +239,9 @@ cdef class Tree:
                     trunk.nodes[trunk.unsplit[index].node] = node
                 else:
                     trunk.nodes.push_back(node)
-            trunk.boxes.insert(trunk.boxes.end(), branch.boxes.begin() + 2 * self.corner, branch.boxes.end())
+            trunk.boxes.insert(
+                trunk.boxes.end(), branch.boxes.begin() + 2 * self.corner, branch.boxes.end()
+            )
         self.branches, self.nodes, self.boxes = None, trunk.nodes.data(), trunk.boxes.data()
         while not pending.empty():
             i = pending.back()
@@ -278,7 +291,9 @@ cdef class Tree:
             start += 4 * WIDTH
             out += 4
 
-    cdef inline void measure_one(self, const real* point, const Node* leaf, Lanes* out) noexcept nogil:
+    cdef inline void measure_one(
+        self, const real* point, const Node* leaf, Lanes* out
+    ) noexcept nogil:
         self.measure(&point, 1, 1, leaf, out)
 
 

@@ -62,7 +62,10 @@ cdef class WardChain(TreeChain):
     cdef double[:, ::1] offsets  # both by row
     cdef vector[double] smallest  # the least size in each node; infinite if it has emptied
 
-    def __cinit__(self, Tree tree, const double[:, ::1] anchors, double[:, ::1] offsets, const double[::1] sizes):
+    def __cinit__(
+        self, Tree tree, const double[:, ::1] anchors, double[:, ::1] offsets,
+        const double[::1] sizes,
+    ):
         cdef Py_ssize_t place, node
         expect(anchors.shape[0] == offsets.shape[0] == sizes.shape[0] == tree.n and not SINGLE)
         self.tree, self.anchors, self.offsets = tree, anchors, offsets
@@ -118,10 +121,12 @@ cdef class WardChain(TreeChain):
         cdef Py_ssize_t j, row_a = self.tree.row_of[a], row_b = self.tree.row_of[b]
         cdef double size_a = self.sizes[a], size_b = self.sizes[b], gap, squared = 0
         for j in range(self.tree.d):
-            gap = (self.anchors[row_b, j] - self.anchors[row_a, j]) + (self.offsets[row_b, j] - self.offsets[row_a, j])
+            gap = self.anchors[row_b, j] - self.anchors[row_a, j]
+            gap += self.offsets[row_b, j] - self.offsets[row_a, j]
             squared += gap * gap
             self.offsets[row_a, j] += gap * (size_b / (size_a + size_b))
-            self.query[j] = self.tree.column(j)[a] = <real>(self.anchors[row_a, j] + self.offsets[row_a, j])
+            self.query[j] = <real>(self.anchors[row_a, j] + self.offsets[row_a, j])
+            self.tree.column(j)[a] = self.query[j]
         self.sizes[a], self.sizes[b] = size_a + size_b, 0
         self.refresh(a, True)
         self.refresh(b, False)
@@ -132,16 +137,20 @@ cdef class WardChain(TreeChain):
         """Bring the nodes above a place up to date. If it has moved, it is now at `query`."""
         cdef int path[STACK]
         cdef const Node* nodes = self.tree.nodes
-        cdef int node = 0, depth = 0
+        cdef real* low
+        cdef real* high
+        cdef int left, node = 0, depth = 0
         cdef Py_ssize_t j
         cdef Lanes x
         while node >= 0:
             path[depth], depth = node, depth + 1
             for j in range(self.tree.corner // WIDTH * moved):
                 x = load(&self.query[j * WIDTH])
-                store(self.tree.low(node) + j * WIDTH, minimum(x, load(self.tree.low(node) + j * WIDTH)))
-                store(self.tree.high(node) + j * WIDTH, maximum(x, load(self.tree.high(node) + j * WIDTH)))
-            node = nodes[node].left if nodes[node].left < 0 or place < nodes[nodes[node].left].end else nodes[node].right
+                low, high = self.tree.low(node) + j * WIDTH, self.tree.high(node) + j * WIDTH
+                store(low, minimum(x, load(low)))
+                store(high, maximum(x, load(high)))
+            left = nodes[node].left
+            node = left if left < 0 or place < nodes[left].end else nodes[node].right
         while depth:
             depth -= 1
             self.recount(path[depth])
@@ -190,12 +199,17 @@ cdef class MembersChain(TreeChain):
             return maximum(so_far, sums)
         return so_far + finish(sums, self.tree.metric) * share
 
+    cdef inline double combine_one(self, double so_far, double sum, double share) noexcept nogil:
+        if self.greatest:
+            return max(so_far, sum)
+        return so_far + finish_one(sum, self.tree.metric) * share
+
     cdef double bound(self, int node, double enough) noexcept nogil:
         cdef double sum, result = 0
         cdef Py_ssize_t i = 0
         for i in range(self.count):
             sum = self.gap(&self.query[i * self.tree.corner], node)
-            result = max(result, sum) if self.greatest else result + finish_one(sum, self.tree.metric) * self.shares[i]
+            result = self.combine_one(result, sum, self.shares[i])
             if result >= enough:
                 break
         self.work += 2 * (i + 1) * (self.tree.corner + 32)
@@ -223,7 +237,9 @@ cdef class MembersChain(TreeChain):
             other = self.slot[leaf.start + i]
             if (<real*>f)[i] < best.distance and self.seen[other] != self.searches:
                 self.seen[other] = self.searches
-                distance = (<real*>f)[i] if self.n_points[other] == 1 else self.measure(other, best.distance)
+                distance = (<real*>f)[i]
+                if self.n_points[other] > 1:
+                    distance = self.measure(other, best.distance)
                 if distance < best.distance:
                     best[0] = Neighbour(other, distance)
 
@@ -239,9 +255,13 @@ cdef class MembersChain(TreeChain):
             for i in range(self.count):
                 sum = 0.0
                 for j in range(corner // WIDTH):
-                    add_term(&sum, load(&self.query[i * corner + j * WIDTH]) - load(&self.point[j * WIDTH]), self.tree.manhattan)
+                    add_term(
+                        &sum,
+                        load(&self.query[i * corner + j * WIDTH]) - load(&self.point[j * WIDTH]),
+                        self.tree.manhattan,
+                    )
                 term = total(sum)
-                result = max(result, term) if self.greatest else result + finish_one(term, self.tree.metric) * share * self.shares[i]
+                result = self.combine_one(result, term, share * self.shares[i])
             self.work += 2 * (self.count + 4) * (corner + 32)
             other = self.next[other]
         return result

@@ -8,13 +8,13 @@ from gmmcore.benchmark.__main__ import main
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", cases.CASES)
+@pytest.mark.parametrize("name", [name for name, case in cases.CASES.items() if case.agree])
 def test_both_libraries_get_the_same_answer(name, monkeypatch):
     monkeypatch.setattr(measure, "PATIENCE", 1e-9)
     case, X = cases.CASES[name], cases.planted(2000, 3, 3)
     ours, theirs = (case.run(cases.Library(n), X, 3).answer for n in ("gmmcore", "sklearn"))
     assert case.agree(ours, theirs)
-    assert not case.agree(np.subtract(ours, 1 + np.abs(ours)), theirs)
+    assert not all(case.agree(ours + sign * (9 + np.abs(ours)), theirs) for sign in (1, -1))
 
 
 def test_json_for_the_users_own_data(tmp_path, capsys):

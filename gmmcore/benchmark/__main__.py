@@ -69,7 +69,8 @@ def prepare(options: argparse.Namespace) -> Array:
 def compare(name: str, path: str, k: int) -> dict[str, Any]:
     ours, megabytes = isolated(measure, name, "gmmcore", path, k)
     row = {"case": name, "ms": 1e3 * ours.seconds, "MB": megabytes}
-    if find_spec("sklearn") is None:
+    agree = CASES[name].agree
+    if agree is None or find_spec("sklearn") is None:
         return row
     try:
         theirs, megabytes = isolated(measure, name, "sklearn", path, k)
@@ -79,7 +80,7 @@ def compare(name: str, path: str, k: int) -> dict[str, Any]:
         "scikit-learn ms": 1e3 * theirs.seconds,
         "scikit-learn MB": megabytes,
         "speed-up": theirs.seconds / ours.seconds,
-        "same answer": CASES[name].agree(ours.answer, theirs.answer),
+        "same answer": agree(ours.answer, theirs.answer),
     }
 
 

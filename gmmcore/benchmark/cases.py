@@ -14,6 +14,7 @@ from gmmcore._types import Array
 from gmmcore.benchmark.measure import Timing, best_time, peak_megabytes, time_per_step
 
 STEPS = 5
+SOME_ROWS = 8000  # for the jobs whose time grows with the rows squared
 
 
 class Library:
@@ -22,13 +23,15 @@ class Library:
     def __init__(self, name: str) -> None:
         self.name = name
         self.mixture: Any = import_module(f"{name}.mixture")
+        self.cluster: Any = import_module(f"{name}.cluster")
+        self.metrics: Any = import_module(f"{name}.metrics")
         # Textbook steps are scikit-learn's only kind.
         self.textbook = {"algorithm": "em"} if name == "gmmcore" else {}
 
 
 class Case(NamedTuple):
     run: Callable[[Library, Array, int], Timing]
-    agree: Callable[[Any, Any], bool]  # given our answer and the peer's
+    agree: Callable[[Any, Any], bool] | None  # given our answer and scikit-learn's, if it has one
 
 
 def planted(n: int, d: int, k: int, dtype: str = "float64", seed: int = 0) -> Array:
@@ -87,6 +90,44 @@ def sampling(library: Library, X: Array, k: int) -> Timing:
     return Timing(seconds, (model.score(rows[:: 1 + len(X) // 50_000]), len(rows)))
 
 
+def kmeans_steps(library: Library, X: Array, k: int) -> Timing:
+    model = library.cluster.KMeans(
+        k, init=gmmcore.kmeans_plusplus(X, k, random_state=0)[0], max_iter=30, tol=0
+    )
+    return best_time(lambda: model.fit(X).inertia_ / len(X))
+
+
+def clustering(
+    library: Library,
+    X: Array,
+    k: int,
+    name: str,
+    answer: str,
+    rows: int | None = None,
+    **arguments: Any,
+) -> Timing:
+    X = X[: rows and max(rows, k)]
+    model = getattr(library.cluster, name)(k, **arguments)
+    return best_time(lambda: getattr(model.fit(X), answer))
+
+
+def dbscan(library: Library, X: Array, k: int) -> Timing:
+    X = X[:SOME_ROWS]
+    needed = min(5, len(X))
+    model = library.cluster.DBSCAN(gmmcore.suggest_eps(X, needed), min_samples=needed, n_jobs=-1)
+    return best_time(lambda: model.fit(X).labels_)
+
+
+def silhouette(library: Library, X: Array, k: int) -> Timing:
+    labels = gmmcore.KMeans(max(k, 2), random_state=0).fit_predict(X := X[: max(SOME_ROWS, 2 * k)])
+    return best_time(partial(library.metrics.silhouette_score, X, labels))
+
+
+def as_tight(ours: float, theirs: float) -> bool:
+    """Two inertias from random batches, within what chance allows."""
+    return ours <= 1.1 * theirs
+
+
 def close(ours: Any, theirs: Any) -> bool:
     """Within float32's reach; a rare label may fall the other way."""
     return bool(np.isclose(ours, theirs, rtol=1e-4, atol=1e-3).mean() > 0.999)
@@ -115,6 +156,33 @@ CASES: dict[str, Case] = {
     "predict, one row": Case(partial(scoring, method="predict", rows=1), close),
     "sample": Case(sampling, alike),
     "Bayesian iteration": Case(bayesian_iteration, close),
+    "K-means, 30 steps": Case(kmeans_steps, close),
+    "mini-batch K-means": Case(
+        partial(clustering, name="MiniBatchKMeans", answer="inertia_", n_init=3, random_state=0),
+        as_tight,
+    ),
+    "fuzzy c-means, 10 steps": Case(
+        partial(
+            clustering, name="FuzzyCMeans", answer="objective_", max_iter=10, tol=0, random_state=0
+        ),
+        None,
+    ),
+    f"k-medoids, {SOME_ROWS:,} rows": Case(
+        partial(clustering, name="KMedoids", answer="inertia_", rows=SOME_ROWS, random_state=0),
+        None,
+    ),
+    f"DBSCAN, {SOME_ROWS:,} rows": Case(dbscan, close),
+    f"Ward, {SOME_ROWS:,} rows": Case(
+        partial(
+            clustering,
+            name="AgglomerativeClustering",
+            answer="distances_",
+            rows=SOME_ROWS,
+            compute_distances=True,
+        ),
+        close,
+    ),
+    f"silhouette, {SOME_ROWS:,} rows": Case(silhouette, close),
 }
 
 

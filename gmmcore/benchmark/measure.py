@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
-PATIENCE = 0.6  # seconds
+PATIENCE = 0.4  # seconds
 
 
 class Timing(NamedTuple):

@@ -20,6 +20,8 @@ from gmmcore.data.extremes import lowest_rows
 
 Observer = Callable[[int, Array], object]
 
+FEW_ROWS = 600  # not worth keeping bounds for
+
 
 class Partition(NamedTuple):
     centres: Array
@@ -75,7 +77,7 @@ class _Assigner:
     def forget(self) -> None:
         self.totals = np.zeros((self.k, 2))
         self.heaviest = np.zeros(self.k)
-        if isinstance(self.source, Rows) and self.source.in_memory:
+        if isinstance(self.source, Rows) and self.source.in_memory and len(self.source) > FEW_ROWS:
             n = len(self.source)
             self.bounds = _Bounds(np.full(n, -1, np.int32), np.zeros(n), np.zeros(self.k))
 
@@ -146,20 +148,22 @@ def lloyd(
     variance = mean_variance(centres, sums, inertia)
     while n_iter < max_iter and not stopped:
         n_iter += 1
+        rounding = 0 if assigner.bounds else 1e-31 * (np.square(centres).sum() + 100 * variance)
         refilled = not sums[:, -1].all() and _refill(source, centres, sums, threads)
         moved = centres + sums[:, :-2] / np.where(sums[:, -1:] > 0, sums[:, -2:-1], np.inf)
         squares = np.square(moved - centres).sum(axis=1)
         centres, shift = moved, squares.sum()
         stopped = observe is not None and bool(observe(n_iter, centres))
-        if shift == 0:
+        if shift <= rounding:  # no row has changed sides
             break
         if refilled:
             assigner.forget()
         assigner.moved(np.sqrt(squares))
         sums, inertia = assigner.assign(centres)
-        rounding = 0 if assigner.bounds else 1e-30 * (np.square(centres).sum() + 100 * variance)
-        if shift <= max(tol * variance, rounding):
+        if shift <= tol * variance:
             break
     labels = assigner.bounds and assigner.bounds.labels
+    if labels is None and isinstance(source, Rows) and source.in_memory:
+        labels = measure.nearest(source, threads, centres)
     inertia = source.total(partial(measure.inertia, centres=centres, labels=labels), threads)
     return Partition(centres, labels, inertia, n_iter, int((sums[:, -1] == 0).sum()), stopped)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from gmmcore.data.rows import MOST_WORK
 from gmmcore.data.spaces import Space
 
 if TYPE_CHECKING:
-    from gmmcore._kernels.neighbors import Chain
+    from gmmcore._kernels.neighbors import Chain, Tree
 
 Show = Callable[[int], None]  # is told how many merges have been made
 
@@ -28,6 +28,8 @@ Show = Callable[[int], None]  # is told how many merges have been made
 # a quarter of the whole matrix. A machine must have room, twice over, for the second share.
 MATRIX_SHARE, LEAST_MATRIX_SHARE = 0.45, 0.25
 SMALL_MATRIX = 600  # clusters
+# With many columns the tree prunes nothing, so up to 200 MB the whole matrix is the better deal.
+MANY_COLUMNS, MODEST_MATRIX = 32, 7000
 MATRIX_WORK = 250  # what an entry of the matrix costs over its life
 FEW_POINTS = 32
 
@@ -82,58 +84,66 @@ def single(space: Space, threads: Threads, show: Show) -> Array:
     return spanning.edges
 
 
+class _Means(NamedTuple):
+    """Ward's clusters. A mean is an offset from one of its rows, which keeps it accurate."""
+
+    rows: Array
+    anchors: Array
+    offsets: Array
+    sizes: Array  # 0 once merged away
+    nearest: Array  # -1 where it is not known
+
+    def mutual_pairs(self, tree: Tree, threads: Threads) -> Array:
+        """The first of each two clusters that are each other's nearest."""
+        nearest, everyone = self.nearest, np.arange(tree.n)
+        search = partial(
+            load_neighbors("float64").ward_nearest, tree, self.sizes[tree.rows], nearest
+        )
+        over_leaves(partial(search, smallest=self.sizes.min()), tree, threads)
+        return np.flatnonzero((nearest[nearest] == everyone) & (nearest > everyone))
+
+    def merge_pairs(self, a: Array) -> Array:
+        rows, anchors, offsets, sizes, nearest = self
+        b = nearest[a]
+        gaps = (anchors[b] - anchors[a]) + (offsets[b] - offsets[a])
+        share = sizes[b] / (sizes[a] + sizes[b])
+        squares = 2 * sizes[a] * share * np.einsum("nd,nd->n", gaps, gaps)
+        offsets[a] += gaps * share[:, None]
+        sizes[a], sizes[b] = sizes[a] + sizes[b], 0
+        # A merged cluster is never nearer than both its parts, so other neighbours stand.
+        numbers = np.cumsum(sizes > 0) - 1
+        numbers[a] = numbers[b] = -1
+        nearest[:] = numbers[nearest]
+        return np.column_stack([rows[a], rows[b], squares])
+
+    def merge_by_chain(self, tree: Tree, count: int, show: Show, done: int) -> Array:
+        chain = load_neighbors("float64").WardChain(tree, self.anchors, self.offsets, self.sizes)
+        merges = _run(chain, count, show, done)
+        self.sizes[tree.rows], self.nearest[:] = chain.cluster_sizes(), -1
+        return _renamed(merges, self.rows[tree.rows])
+
+    def survivors(self) -> _Means:
+        kept = np.flatnonzero(self.sizes)
+        return _Means(*(part.take(kept, axis=0) for part in self))
+
+
 def ward(space: Space, threads: Threads, show: Show) -> Array:
     """Merge all mutual nearest neighbours at once, round after round.
 
     Ties or ever-growing gaps can leave few such pairs. Then a chain halves the clusters instead.
-    A mean is kept as an offset from one of its rows, so heights stay accurate far from the origin.
     """
-    kernel, n, parts = load_neighbors("float64"), len(space.points), []
-    anchors = space.points - _exact_origin(space)
-    offsets, sizes, rows, nearest = (
-        np.zeros(anchors.shape),
-        np.ones(n),
-        np.arange(n),
-        np.full(n, -1),
-    )
-    while (m := len(rows)) > 1:
-        tree, a = build_tree(anchors + offsets, space.metric, threads), np.empty(0, np.intp)
-        if m > SMALL_MATRIX:
-            search = partial(
-                kernel.ward_nearest, tree, sizes[tree.rows], nearest, smallest=sizes.min()
-            )
-            over_leaves(search, tree, threads)
-            a = np.flatnonzero((nearest[nearest] == np.arange(m)) & (nearest > np.arange(m)))
-        if len(a) > m / 25:
-            b = nearest[a]
-            gaps, share = (
-                (anchors[b] - anchors[a]) + (offsets[b] - offsets[a]),
-                sizes[b] / (sizes[a] + sizes[b]),
-            )
-            parts.append(
-                np.column_stack(
-                    [rows[a], rows[b], 2 * sizes[a] * share * np.einsum("nd,nd->n", gaps, gaps)]
-                )
-            )
-            offsets[a] += gaps * share[:, None]
-            sizes[a], sizes[b] = sizes[a] + sizes[b], 0
-            # A merged cluster is never nearer than both its parts, so other neighbours stand.
-            numbers = np.cumsum(sizes > 0) - 1
-            numbers[a] = numbers[b] = -1
-            nearest = numbers[nearest]
+    n, parts, anchors = len(space.points), [], space.points - _exact_origin(space)
+    means = _Means(np.arange(n), anchors, np.zeros(anchors.shape), np.ones(n), np.full(n, -1))
+    while (m := len(means.rows)) > 1:
+        tree = build_tree(means.anchors + means.offsets, space.metric, threads)
+        if m > SMALL_MATRIX and len(pairs := means.mutual_pairs(tree, threads)) > m / 25:
+            parts.append(means.merge_pairs(pairs))
         else:
-            chain = kernel.WardChain(tree, anchors, offsets, sizes)
             parts.append(
-                _renamed(
-                    _run(chain, m // 2 if m > SMALL_MATRIX else m - 1, show, n - m), rows[tree.rows]
-                )
+                means.merge_by_chain(tree, m // 2 if m > SMALL_MATRIX else m - 1, show, n - m)
             )
-            sizes[tree.rows], nearest[:] = chain.cluster_sizes(), -1
-        kept = np.flatnonzero(sizes)
-        anchors, offsets, sizes, rows, nearest = (
-            part.take(kept, axis=0) for part in (anchors, offsets, sizes, rows, nearest)
-        )
-        show(n - len(rows))
+        means = means.survivors()
+        show(n - len(means.rows))
     merges = np.concatenate(parts)
     merges[:, 2] = np.sqrt(merges[:, 2])
     return merges
@@ -158,8 +168,10 @@ def _early_merges(
 ) -> tuple[Array, Array]:
     """The merges that are cheap without a matrix, and the cluster that they leave each row in."""
     n, d = space.points.shape
-    points, rows, place = np.unique(space.points, return_index=True, return_inverse=True, axis=0)
-    place = place.ravel()
+    found: tuple[Array, ...] = np.unique(
+        space.points, return_index=True, return_inverse=True, axis=0
+    )
+    points, rows, place = found[0], found[1], found[2].ravel()
     repeats = np.flatnonzero(rows[place] != np.arange(n))
     tree = build_tree(points, space.metric, threads)
     chain = load_neighbors("float64").MembersChain(tree, np.bincount(place) * 1.0, linkage)
@@ -184,7 +196,7 @@ def _early_merges(
 def from_members(space: Space, linkage: Linkage, threads: Threads, show: Show) -> Array:
     """Complete or average linkage: by tree while that is cheaper, then on a matrix of the rest."""
     n, first, slots = len(space.points), np.empty((0, 3)), np.arange(len(space.points))
-    if n > SMALL_MATRIX:
+    if n > (SMALL_MATRIX if space.points.shape[1] <= MANY_COLUMNS else MODEST_MATRIX):
         first, slots = _early_merges(space, linkage, threads, show)
     clusters = as_labels(slots)
     (order, starts), m = clusters.groups(), len(clusters.counts)

@@ -7,24 +7,23 @@ import math
 import numpy as np
 
 from gmmcore import _arguments
+from gmmcore._kernels import load_centroids
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data
 from gmmcore.cluster import centres as measure
 from gmmcore.data import Rows, all_rows
 
 
-def _checked(memberships: Data) -> Array:
-    shares = np.asarray(memberships, np.float64)
-    if (
-        shares.ndim != 2
-        or not shares.size
-        or not (shares.min() >= 0 and abs(np.einsum("nk->n", shares) - 1).max() < 1e-4)
-    ):
-        raise ValueError(
-            "memberships must have shape (n_samples, n_clusters), with no negative value and rows "
-            "that add up to 1."
-        )
-    return shares
+def _crispness(shares: Rows) -> Array:
+    """The partition coefficient and entropy, of memberships that have been checked."""
+
+    def in_block(block: Rows, _: slice) -> Array:
+        if (sums := load_centroids("float64").crispness(block.X)) is None:
+            raise ValueError("Each row of memberships must add up to 1, with no negative value.")
+        return np.array(sums)
+
+    with Threads(None) as threads:
+        return shares.blocks(in_block, 16 * shares.n_features, threads) / len(shares)
 
 
 def partition_coefficient(memberships: Data) -> float:
@@ -34,8 +33,7 @@ def partition_coefficient(memberships: Data) -> float:
     ----------
     memberships : array-like of shape (n_samples, n_clusters)
     """
-    shares = _checked(memberships)
-    return float(np.einsum("nk,nk->", shares, shares) / len(shares))
+    return float(_crispness(all_rows("partition_coefficient", memberships))[0])
 
 
 def partition_entropy(memberships: Data) -> float:
@@ -45,9 +43,7 @@ def partition_entropy(memberships: Data) -> float:
     ----------
     memberships : array-like of shape (n_samples, n_clusters)
     """
-    shares = _checked(memberships)
-    logs = np.maximum(shares, 1e-300)
-    return abs(float(np.einsum("nk,nk->", shares, np.log(logs, out=logs)) / len(shares)))
+    return float(_crispness(all_rows("partition_entropy", memberships))[1])
 
 
 def xie_beni_index(
@@ -71,9 +67,10 @@ def xie_beni_index(
     """
     rows, shares, m = (
         all_rows("xie_beni_index", X),
-        _checked(memberships),
+        all_rows("xie_beni_index", memberships).X,
         _arguments.number("m", m, 1),
     )
+    _crispness(Rows(shares))
     (n, k), d = shares.shape, rows.n_features
     if n != len(rows) or k < 2:
         raise ValueError(

@@ -35,6 +35,7 @@ ENTROPY_WEIGHT, INCUMBENCY, SWAY = 0.5, 0.1, 1.5
 # The search may cost as much as this many passes over all rows, or so many multiply-adds.
 PASSES, LEAST_BUDGET = 20, 1.6e10
 STEP_OVERHEAD = 1e6
+CRISP = 1e-3  # nats of assignment entropy a row
 MOST_STRAYS = 2048
 FEW_SAMPLED = 10  # rows
 STRAY_MARGIN = 15  # nats below the sample's 0.2% quantile
@@ -65,12 +66,15 @@ class Search:
     def run(self) -> Parameters:
         if self.pilot.k == 1:
             return self._start(self.pilot.first_partition)
-        best = self._best_start()
-        if len(self.sample) * self.pilot.k <= MOST_MEMBERSHIPS:
+        best = self._improve(self._start(self.pilot.first_partition))
+        can_move = len(self.sample) * self.pilot.k <= MOST_MEMBERSHIPS
+        if not (can_move and self._is_plain(best)):
+            best = self._best_start(best)
             # The smaller the sample's share of the data, the more failures are worth their time.
-            best = self._repair(best, int(np.clip(self.whole.survey.n / len(self.sample), 3, 24)))
-            if not self.pilot.sees_all and self.whole.noise_box is None:
-                best = self._adopt_strays(best)
+            patience = int(np.clip(self.whole.survey.n / len(self.sample), 3, 24))
+            best = self._repair(best, patience) if can_move else best
+        if can_move and not self.pilot.sees_all and self.whole.noise_box is None:
+            best = self._adopt_strays(best)
         if self.pilot.sees_all:
             return best.parameters
         return self._widened(best.parameters, self._sizes(best.parameters))
@@ -130,7 +134,19 @@ class Search:
         self.budget -= (len(run.history) + 5) * self._step_cost()
         return self.judge(run.parameters)
 
-    def _best_start(self) -> Candidate:
+    def _is_plain(self, found: Candidate) -> bool:
+        """Whether components lie well apart, each with rows enough, and none has two humps."""
+        parameters = found.parameters
+        if (
+            found.entropy > CRISP
+            or parameters.noise is not None
+            or self.fair(parameters) is not parameters
+        ):
+            return False
+        splits = Moves(self.problem, self.sample, self.pilot.scales, parameters).splits
+        return not splits or splits[0].gain <= 0
+
+    def _best_start(self, from_first: Candidate) -> Candidate:
         """Try K-means partitions, tightest first, for up to half of the budget."""
         k, reserve = self.pilot.k, self.budget / 2
         cost = 20 * k * (len(self.sample) * (self.sample.n_features + 4) + STEP_OVERHEAD / 20)
@@ -141,12 +157,13 @@ class Search:
         self.budget -= count * cost
         different = {_signature(found.labels): found for found in partitions}.values()
         first, *others = sorted(different, key=lambda found: found.inertia)
-        best = self._improve(self._start(first))
+        known = {_signature(partitions[0].labels): from_first}
+        best = known.get(_signature(first.labels)) or self._improve(self._start(first))
         for other in others:
             if self.budget < reserve:
                 break
-            start = self._start(other)
-            trial = self._improve(start, best.fit - self._sway(best))
+            trial = known.get(_signature(other.labels))
+            trial = trial or self._improve(self._start(other), best.fit - self._sway(best))
             if self._beats(trial, best):
                 best = trial
         return best

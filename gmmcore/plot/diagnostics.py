@@ -206,7 +206,7 @@ def silhouette(X: Data, labels: Data, *, metric: str = "euclidean", ax: Axes = N
     ax.axvline(
         values.mean(), color="black", linestyle="--", linewidth=1, label=f"mean {values.mean():.2f}"
     )
-    ax.set_yticks(list(ticks), ticks.values(), fontsize=8)
+    ax.set_yticks(list(ticks), ticks.values(), fontsize=8 if len(ticks) <= 20 else 6)
     ax.set(xlim=(min(values.min(), 0) - 0.02, 1), ylim=(top, -len(values) / 100))
     legend_above(ax)
     return ax

@@ -118,7 +118,7 @@ def density(X: Data, model: MixtureModel, *, columns: Data = None, ax: Axes = No
         weights / weights.sum(), means, covariances * (1 + 1e-9 * np.eye(2)) + 1e-300 * np.eye(2)
     )
     ax.margins(0.15)
-    grid = np.meshgrid(np.linspace(*ax.get_xlim(), 300), np.linspace(*ax.get_ylim(), 300))
+    grid = np.meshgrid(*(np.linspace(a, b, 300) for a, b in (ax.get_xlim(), ax.get_ylim())))
     heights = flat.score_samples(np.reshape(grid, (2, -1)).T).reshape(300, 300)
     shares = np.array([0.99, 0.9, 0.75, 0.5, 0.25])
     levels = np.quantile(flat.score_samples(flat.sample(100_000, random_state=0)[0]), 1 - shares)

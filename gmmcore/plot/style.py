@@ -79,6 +79,6 @@ def tag(ax: Axes, tags: list[tuple[object, Array, str]]) -> None:
         taken = np.vstack([taken, spot])
         ax.annotate(
             literal(text), place, to_axes.inverted().transform(spot), ha="center", va="center",
-            bbox={"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": edge, "alpha": 0.9},
+            bbox={"boxstyle": "round,pad=0.2", "fc": "white", "ec": edge, "alpha": 0.9},
             arrowprops={"arrowstyle": "-", "linewidth": 0.6, "shrinkB": 0}, fontsize=8, zorder=5,
         )  # fmt: skip
