@@ -55,9 +55,10 @@ class Table(list[dict[str, Any]]):
         return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{notes}"
 
 
-def column_titles(names: Iterable[str] | None, d: int) -> list[str]:
-    """The data's column names, or x0, x1, ... if it has none."""
-    return [f"x{j}" for j in range(d)] if names is None else list(names)
+def column_titles(names: Iterable[object] | None, d: int) -> list[str]:
+    """The data's column names, made distinct, or x0, x1, ... if it has none."""
+    titles = [f"x{j}" for j in range(d)] if names is None else list(map(str, names))
+    return titles if len(set(titles)) == d else [f"{title} ({j})" for j, title in enumerate(titles)]
 
 
 def _format(value: Any) -> str:

@@ -13,7 +13,7 @@
 #define PRIMITIVE static inline __attribute__((always_inline))
 // The kernels' `cdef inline` functions rely on constant arguments to unroll their loops.
 #undef CYTHON_INLINE
-#define CYTHON_INLINE inline __attribute__((always_inline))
+#define CYTHON_INLINE inline __attribute__((always_inline, unused))
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif

@@ -161,3 +161,17 @@ def test_transform_can_give_a_frame():
     result = clone(KMeans(2, random_state=0).set_output(transform="pandas")).fit_transform(frame)
     assert list(result) == ["kmeans0", "kmeans1"]
     assert result.index.equals(frame.index)
+
+
+@pytest.mark.parametrize("n", [500, 3000])
+def test_a_huge_column_or_centre_hides_nothing_small(n):
+    plain = KMeans(8, init=NOISE[:8], tol=0).fit(NOISE[:n])
+    stamped = np.c_[NOISE[:n], np.full(n, 1.7e18)]
+    assert_array_equal(KMeans(8, init=stamped[:8], tol=0).fit(stamped).labels_, plain.labels_)
+    assert len(set(KMeans(3, init=np.r_[NOISE[:2], [[1e17] * 4]]).fit_predict(NOISE[:n]))) == 3
+
+
+def test_very_fuzzy_centres_leave_their_seed_rows():
+    model = FuzzyCMeans(4, m=12, random_state=0).fit(X)
+    nudged = FuzzyCMeans(4, m=12, init=model.cluster_centers_ + 0.1).fit(X)
+    assert model.objective_ < 1.01 * nudged.objective_

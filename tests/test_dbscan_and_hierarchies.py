@@ -145,3 +145,18 @@ def test_progress_on_request(capsys):
     DBSCAN(verbose=1).fit(X)
     AgglomerativeClustering(verbose=1).fit(X)
     assert len(re.findall(r"(DBSCAN|Merging): 100%", capsys.readouterr().err)) >= 2
+
+
+def test_rounding_noise_does_not_split_discrete_values():
+    rng = np.random.default_rng(0)
+    grid = rng.integers(0, 3, (600, 2)) * 0.1
+    grid[::2] = grid[::2] + 0.7 - 0.7
+    assert suggest_eps(grid) == pytest.approx(0.05)
+    rays = np.repeat([[1, 2, 3], [3, 1, 2], [2, 3, 1]], 100, axis=0) * rng.random((300, 1))
+    assert suggest_eps(rays, metric="cosine") == pytest.approx(3 / 28)
+
+
+@pytest.mark.parametrize("ones", range(1, 12))
+def test_an_exact_cosine_tie_is_a_neighbour(ones):
+    pair = np.repeat([[1, 1, 0], [1, 0, 1]], ones, axis=1)
+    assert_array_equal(DBSCAN(0.5, min_samples=2, metric="cosine").fit_predict(pair), 0)

@@ -137,3 +137,20 @@ def test_every_start_is_a_valid_model(init, family, reg_covar):
     model = GaussianMixture(2, **arguments, max_iter=0, random_state=0).fit(X)
     assert model.weights_.sum() == pytest.approx(1, abs=1e-12)
     assert np.isfinite(model.score(X))
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("noise", [False, True])
+def test_three_groups_beside_a_binary_column(noise, seed):
+    rng, (X, y) = np.random.default_rng(seed), blobs([[0, 0, 0], [8, 0, 8], [0, 8, 16]], 200)
+    X = np.r_[X, rng.uniform(-30, 30, (30 * noise, 3))]
+    labels = GaussianMixture(3, noise=noise, random_state=seed).fit_predict(
+        np.c_[X, rng.integers(0, 2, len(X))]
+    )
+    assert metrics.adjusted_rand_score(y, labels[:600]) > 0.98
+
+
+def test_three_identical_given_means_are_split(family):
+    X, y = blobs([[0, 0, 0], [8, 0, 8], [0, 8, 16]], 200)
+    model = GaussianMixture(3, covariance_type=family, means_init=np.zeros((3, 3)), random_state=0)
+    assert same_partition(model.fit_predict(X), y)

@@ -101,6 +101,8 @@ BAD = {
     "NaN at row 1100, column 'b'": frame(spoilt(np.nan)).astype("Int64"),
     "NaN at row 1, column 'c'": pl.DataFrame({"a": [1, 2], "b": [1, 2], "c": [True, None]}),
     "masked value at row 1100, column 1": np.ma.masked_invalid(spoilt(np.nan)),
+    "masked value at row 1100,": list(np.ma.masked_equal(spoilt(-999), -999)),
+    "lazy frame.*collect": pl.LazyFrame(CLEAN),
     "'b' of X holds text": frame().assign(b="x"),
     "'c' of X holds text": frame().assign(c=pd.Categorical(["x"] * 1200)),
     "'a' of X holds text": pl.DataFrame({"a": ["1", "2"], "b": [1, 2], "c": [1, 2]}),

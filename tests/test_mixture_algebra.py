@@ -110,3 +110,11 @@ def test_align_to_tells_components_apart_by_shape():
         for c in (crossed, crossed[::-1])
     )
     assert_array_equal(new.align_to(old).covariances_, crossed)
+
+
+def test_conditioning_values_go_by_name_and_may_be_missing(model):
+    wanted = model.marginal(list("bcde")).conditional("b", [2.0]).means_
+    values = pd.Series({"b": 2.0, "a": np.nan})
+    assert_allclose(
+        model.set_params(missing="marginalize").conditional(["a", "b"], values).means_, wanted
+    )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -124,3 +125,16 @@ def test_a_fixed_mean_that_no_row_is_near_stays_where_it_is():
 def test_bad_options_are_named(arguments):
     with pytest.raises(ValueError, match=next(iter(arguments))):
         GaussianMixture(**arguments).fit([[0], [1]])
+
+
+def test_gaps_do_not_inflate_the_ridge_of_distant_groups(family):
+    X = oracles.blobs(1e6 * np.array([[0, 0, 0, 0], [1, 1, 1, 1], [-1, 1, 0, 0.5]]), 1000)[0]
+    model = GaussianMixture(3, covariance_type=family, missing="marginalize", random_state=0)
+    assert_allclose(pd.DataFrame(model.fit(oracles.with_gaps(X)).summary())["x0 sd"], 1, atol=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::gmmcore.DegenerateDataWarning")
+def test_a_constant_column_is_not_noise(family):
+    X = np.c_[oracles.blobs(9 * np.eye(3), 200)[0], np.ones(600)]
+    model = GaussianMixture(3, covariance_type=family, noise=True, random_state=0)
+    assert model.fit(X).noise_weight_ < 0.02

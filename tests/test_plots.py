@@ -106,3 +106,10 @@ def test_the_film_has_a_frame_for_each_iteration(ax, tmp_path):
     with Image.open(tmp_path / "em.gif") as gif:
         assert gif.n_frames == model.fit(FRAME).n_iter_
     assert "<script" in film._repr_html_()
+
+
+def test_a_far_row_does_not_squeeze_the_histogram(ax):
+    data = np.r_[X[:, :1], [[1e4]]]
+    plot.density(data, GaussianMixture(2, noise=True, random_state=0).fit(data), ax=ax)
+    assert ax.get_xlim()[1] < 20
+    assert "1 far rows not shown" in ax.get_xlabel()

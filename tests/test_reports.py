@@ -77,3 +77,15 @@ def test_compare():
     wanted = metrics.silhouette_score(points[labels >= 0], labels[labels >= 0])
     assert scaled[1]["silhouette"] == pytest.approx(wanted)
     assert (scaled[2]["clusters"], scaled[2]["silhouette"]) == (1, None)
+
+
+def test_compare_with_gaps_and_with_distances():
+    tolerant = GaussianMixture(3, missing="marginalize", random_state=0)
+    assert compare(with_gaps(X, 0.02), [tolerant], Y, standardize=True)[0]["ARI"] > 0.9
+    (row,) = compare(metrics.pairwise_distances(X), [gmmcore.KMedoids(3, metric="precomputed")])
+    assert row["silhouette"] == pytest.approx(metrics.silhouette_score(X, Y))
+
+
+def test_repeated_and_numeric_column_names_are_all_shown():
+    table = profile(pd.DataFrame(X, columns=[2020, "a", "a"]), Y)
+    assert table.columns[3:6] == ["2020 (0)", "a (1)", "a (2)"]

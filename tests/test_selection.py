@@ -62,6 +62,8 @@ def test_weights_gaps_and_noise_are_passed_on():
 def test_misuse_is_named():
     with pytest.raises(ValueError, match="criterion"):
         select_mixture(X, criterion="best")
+    with pytest.raises(ValueError, match="adds up to 1"):
+        select_mixture(X, sample_weight=np.full(len(X), 1 / len(X)))
     with pytest.raises(ValueError, match="'cv' is not available for batches"):
         select_mixture(lambda: [X], criterion="cv")
     assert max(select_mixture(X[:3], covariance_types="diag").table["n_components"]) == 3

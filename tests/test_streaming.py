@@ -81,3 +81,17 @@ def test_gaps_stream_too_and_noise_is_refused():
     assert_allclose(np.sort(model.means_, axis=0), [[0, 0], [9, 9]], atol=0.06)
     with pytest.raises(ValueError, match="noise"):
         GaussianMixture(noise=True).partial_fit(X)
+
+
+def test_a_poor_first_batch_does_not_set_the_ridge():
+    X, y = oracles.blobs([[0, 0], [0, 1e-4]], 300, 1e-5)
+    model = GaussianMixture(2, random_state=0).partial_fit(X[:10] * [1, 0]).partial_fit(X)
+    assert model.reg_covar_.max() < 1e-3 * 1e-5**2
+    assert oracles.same_partition(model.predict(X), y)
+
+
+def test_fixed_parts_hold_while_the_stream_is_young():
+    X = np.random.default_rng(0).permutation(oracles.blobs(9 * np.eye(3), 300)[0])
+    model = GaussianMixture(3, fixed="means", random_state=0).partial_fit(X[:100])
+    means = model.means_.copy()
+    assert_array_equal(model.partial_fit(X).means_, means)

@@ -59,5 +59,10 @@ def align_labels(labels: Data, reference: Data) -> Array:
     fresh = np.full(k, -1)
     first = max(int(theirs.values.max(initial=0)) + 1, 0) if numeric else m
     fresh[unmatched[len(unused) :]] = first + np.arange(len(unmatched) - len(unused))
-    names = np.append(theirs.values if numeric else theirs.values.astype(object), fresh)
+    names = np.append(
+        theirs.values
+        if np.can_cast(theirs.values.dtype, np.int64) or theirs.values.dtype.kind == "f"
+        else theirs.values.astype(object),
+        fresh,
+    )
     return names[matches][ours.codes]

@@ -13,7 +13,7 @@ from gmmcore._threads import Threads
 from gmmcore._types import Array, Data
 from gmmcore.cluster.base import Clusterer
 from gmmcore.cluster.density import Reach, as_graph, cluster_graph, cluster_matrix
-from gmmcore.cluster.eps import curve_and_eps
+from gmmcore.cluster.eps import quick_eps
 from gmmcore.data import Rows, all_rows
 from gmmcore.data.spaces import Metric, Space, as_space, embed, metric_named
 from gmmcore.data.survey import survey
@@ -119,7 +119,7 @@ class DBSCAN(Clusterer):
                     weights, needed, progress
                 )
             if not len(found.cores):
-                self._warn_of_noise(space, threads)
+                self._warn_of_noise(space if weights is None else None, threads)
         kept = rows.X[:, :0] if metric == Metric.PRECOMPUTED else rows.X
         return self._publish(
             rows.n_features,
@@ -132,7 +132,7 @@ class DBSCAN(Clusterer):
     def _warn_of_noise(self, space: Space | None, threads: Threads) -> None:
         cure = "Raise eps or lower min_samples."
         if space is not None and self.min_samples <= len(space.points):
-            eps = curve_and_eps(space, self.min_samples, threads)[1]
+            eps = quick_eps(space, self.min_samples, threads)
             cure = f"Try eps={eps:.3g}, from suggest_eps."
         warn(DegenerateDataWarning, f"With eps={self.eps}, every row is noise. {cure}")
 

@@ -32,6 +32,8 @@ class Reach:
         """`box` has the bounds of these points and of any that will be attached."""
         self.points, self.metric, self.threads = points, metric, threads
         radius, d = min(metric.to_sum(eps), 1e300), points.shape[1]
+        if metric in (Metric.COSINE, Metric.HAVERSINE):  # a tie must survive the embedding
+            radius = (math.sqrt(radius) + 1e-15) ** 2
         power = 1 if metric == Metric.MANHATTAN else 2
         length, extent = radius ** (1 / power), np.linalg.norm(box[1] - box[0], power)
         # Rounding the coordinates moves a distance by up to `slack`; rounding the sum, by a share.

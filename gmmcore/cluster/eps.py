@@ -38,16 +38,40 @@ def knee(curve: Array) -> float:
 def curve_and_eps(space: Space, min_samples: int, threads: Threads) -> tuple[Array, float]:
     """The k-distances, for a k of at least 2, and the eps that they suggest."""
     curve = sorted_k_distances(space, max(min_samples, min(2, len(space.points))), threads)
-    if eps := knee(curve):
+    grain = _rounding(space)
+    noise = (
+        grain
+        if space.metric == Metric.PRECOMPUTED
+        else space.metric.from_sums(np.sum(grain ** (1 + (space.metric != Metric.MANHATTAN))))
+    )
+    if (eps := knee(curve)) > noise:
         return curve, eps * (1 + 1e-9)  # so that rounding cannot exclude the rows at the knee
     # Most rows have that many duplicates: go half way to the nearest distinct row.
     if space.metric == Metric.PRECOMPUTED:
-        gaps = np.array([row.min(where=row > 0, initial=np.inf) for row in space.points])
+        gaps = np.array([row.min(where=row > noise, initial=np.inf) for row in space.points])
     else:
-        points = np.unique(space.points, axis=0)
+        cells = np.round(space.points / np.where(grain > 0, 16 * grain, 1e-150))
+        points = space.points[np.unique(cells, axis=0, return_index=True)[1]]
         gaps = sorted_k_distances(space._replace(points=points), min(2, len(points)), threads)
-    gaps = gaps[(gaps > 0) & (gaps < np.inf)]
-    return curve, float(gaps.min()) / 2 if len(gaps) else 1.0
+    gaps = gaps[(gaps > noise) & (gaps < np.inf)]
+    return curve, float(gaps.min()) / 2 if len(gaps) else max(1.0, 2 * float(noise))
+
+
+def _rounding(space: Space) -> Array:
+    """For each column, or for a matrix, how far rounding can put equal values apart."""
+    some = space.points[:: 1 + len(space.points) // 1000]
+    if space.metric == Metric.PRECOMPUTED:
+        return 4e-15 * np.median(some.max(axis=1))
+    return 4e-15 * np.quantile(abs(some), 0.9, axis=0) * (np.ptp(space.box, axis=0) > 0)
+
+
+def quick_eps(space: Space, min_samples: int, threads: Threads) -> float:
+    """The suggestion from every s-th row and an s-th of `min_samples`, if that is large."""
+    step = max(1, min_samples // 20)
+    points = space.points[::step, :: step if space.metric == Metric.PRECOMPUTED else 1]
+    return curve_and_eps(
+        space._replace(points=np.ascontiguousarray(points)), min_samples // step, threads
+    )[1]
 
 
 def k_distances(

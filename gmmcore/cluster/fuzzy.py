@@ -14,8 +14,9 @@ from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data, Seed
 from gmmcore.cluster import centres as measure
 from gmmcore.cluster.base import Callback, CentreClusterer
+from gmmcore.cluster.lloyd import assignment_sums
 from gmmcore.data import Rows, Source, as_source
-from gmmcore.data.survey import survey
+from gmmcore.data.survey import Survey, survey
 from gmmcore.exceptions import ConvergenceWarning, DegenerateDataWarning, warn
 
 COINCIDENT = 0.1  # of the rows' typical distance from their nearest centre
@@ -144,6 +145,16 @@ class FuzzyCMeans(CentreClusterer):
     def predict_proba(self, X: Data) -> Array:
         """Each row's memberships, which add up to 1, of shape (n_samples, n_clusters)."""
         return self._per_row(partial(_memberships, m=self._m), X)
+
+    def _start(
+        self, source: Source, measured: Survey, rng: np.random.RandomState, threads: Threads
+    ) -> Array:
+        """Drawn seeds move to the means of their rows: on a row, a centre would be stuck there."""
+        seeds = super()._start(source, measured, rng, threads)
+        if not isinstance(self.init, str):
+            return seeds
+        sums = source.total(partial(assignment_sums, centres=seeds), threads)[:-1]
+        return seeds + sums[:, :-2] / np.where(sums[:, -1:] > 0, sums[:, -2:-1], np.inf)
 
     def _run(
         self,

@@ -39,20 +39,26 @@ class _Bounds(NamedTuple):
 
 
 def assignment_sums(
-    rows: Rows, threads: Threads, centres: Array, bounds: _Bounds | None = None
+    rows: Rows,
+    threads: Threads,
+    centres: Array,
+    bounds: _Bounds | None = None,
+    fingerprint: bool = False,
 ) -> Array:
-    """For each centre, the sums of (x - centre, weight, count); then a line with the inertia.
+    """For each centre, the sums of (x - centre, weight, count); then (inertia, fingerprint).
 
-    With `bounds`, they are the changes since the labels in it were given.
+    With `bounds`, they are the changes since the labels in it were given. Without, a
+    `fingerprint` of the labels can tell whether they have changed.
     """
     kernel, (k, d) = measure.kernel_for(rows, centres), centres.shape
 
     def assign_block(block: Rows, place: slice) -> Array:
         sums = np.zeros((k + 1, d + 2))
         if bounds is None:
-            inertia = kernel.assign(
-                block.X, block.weights, np.full(len(block), -1, np.int32), sums[:k]
-            )
+            labels = np.full(len(block), -1, np.int32)
+            inertia = kernel.assign(block.X, block.weights, labels, sums[:k])
+            if fingerprint:
+                sums[k, 1] = (labels * (np.arange(len(block)) * 40_503 % 65_521 + 1)).sum()
         else:
             labels, safe_until = bounds.labels[place], bounds.safe_until[place]
             inertia = kernel.assign(
@@ -77,15 +83,18 @@ class _Assigner:
     def forget(self) -> None:
         self.totals = np.zeros((self.k, 2))
         self.heaviest = np.zeros(self.k)
+        self.fingerprint, self.unchanged = b"", False
         if isinstance(self.source, Rows) and self.source.in_memory and len(self.source) > FEW_ROWS:
             n = len(self.source)
             self.bounds = _Bounds(np.full(n, -1, np.int32), np.zeros(n), np.zeros(self.k))
 
     def assign(self, centres: Array) -> tuple[Array, float]:
         """The sums, and the inertia of the rows that were looked at."""
-        task = partial(assignment_sums, centres=centres, bounds=self.bounds)
+        task = partial(assignment_sums, centres=centres, bounds=self.bounds, fingerprint=True)
         result = self.source.total(task, self.threads)
-        sums = result[:-1]
+        sums, fingerprint = result[:-1], result[-1, 1:2].tobytes() + result[:-1, -1].tobytes()
+        self.unchanged = self.bounds is None and fingerprint == self.fingerprint
+        self.fingerprint = fingerprint
         if self.bounds is not None:
             self.totals = sums[:, -2:] = self.totals + sums[:, -2:]
             # What is left of a cluster that has all but emptied would be mostly rounding.
@@ -109,14 +118,11 @@ def _remoteness(rows: Rows, threads: Threads, centres: Array) -> Array:
 def _refill(source: Source, centres: Array, sums: Array, threads: Threads) -> bool:
     """In `sums`, give empty clusters the rows furthest from their centres. Return whether any."""
     empty = np.flatnonzero(sums[:, -1] == 0)
-    on_centre = np.square(1e-15 * abs(centres).max()) * centres.shape[1]
-    far = lowest_rows(
-        source, partial(_remoteness, centres=centres), len(empty), threads, -on_centre
-    )
+    far = lowest_rows(source, partial(_remoteness, centres=centres), len(empty), threads)
     weights = np.ones(len(far)) if far.weights is None else far.weights
     donors = measure.nearest(far, SERIAL, centres)
     for cluster, donor, x, weight in zip(empty, donors, far.X, weights, strict=False):
-        if sums[donor, -1] > 1:
+        if sums[donor, -1] > 1 and (abs(x - centres[donor]) > 1e-15 * abs(centres[donor])).any():
             sums[donor] -= [*(weight * (x - centres[donor])), weight, 1]
             sums[cluster] = [*(weight * (x - centres[cluster])), weight, 1]
     return bool(sums[empty, -1].any())
@@ -148,13 +154,12 @@ def lloyd(
     variance = mean_variance(centres, sums, inertia)
     while n_iter < max_iter and not stopped:
         n_iter += 1
-        rounding = 0 if assigner.bounds else 1e-31 * (np.square(centres).sum() + 100 * variance)
         refilled = not sums[:, -1].all() and _refill(source, centres, sums, threads)
         moved = centres + sums[:, :-2] / np.where(sums[:, -1:] > 0, sums[:, -2:-1], np.inf)
         squares = np.square(moved - centres).sum(axis=1)
         centres, shift = moved, squares.sum()
         stopped = observe is not None and bool(observe(n_iter, centres))
-        if shift <= rounding:  # no row has changed sides
+        if shift == 0 or (assigner.unchanged and not refilled):  # no row has changed sides
             break
         if refilled:
             assigner.forget()

@@ -104,4 +104,5 @@ class Batches(Chunked):
         batches, self.begun = self.begun or self._read(), None
         for rows in batches:
             check_columns(rows, "the first batch", self.n_features, self.names)
+            self.names = rows.names if self.names is None else self.names
             yield rows

@@ -29,6 +29,10 @@ def as_rows(X: Data, sample_weight: Data = None, start: int = 0) -> Rows:
     """Check types and shapes. The kernels check the values as they read them."""
     names = None
     if type(X) not in (np.ndarray, np.memmap):
+        if hasattr(type(X), "collect"):
+            raise TypeError(
+                "X is a lazy frame. Pass X.collect(), or a function that yields batches."
+            )
         names = column_names(X)
         X = _frame_values(X) if hasattr(X, "columns") else _array_values(X)
     if X.ndim != 2:
@@ -53,6 +57,8 @@ def column_names(X: Data) -> Array | None:
 def _array_values(X: Data) -> Array:
     if hasattr(X, "toarray") or hasattr(X, "todense"):
         raise TypeError("Sparse data is not supported. Convert it with X.toarray().")
+    if isinstance(X, list | tuple) and X and isinstance(X[0], np.ma.MaskedArray):
+        X = np.ma.array(X)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         place = np.unravel_index(np.ma.getmaskarray(X).argmax(), X.shape)
         raise ValueError(

@@ -9,6 +9,7 @@ from gmmcore._types import Array, Data
 from gmmcore.cluster import centres as measure
 from gmmcore.data import Rows, all_rows
 from gmmcore.data.labels import Labels, as_labels
+from gmmcore.data.survey import survey
 
 
 def clusters_of(labels: Data, n: int) -> Labels:
@@ -31,8 +32,8 @@ def _about_means(
     with Threads(n_threads) as threads, np.errstate(invalid="ignore", over="ignore"):
         means = measure.group_means(rows, threads, clusters.codes, len(clusters.counts))
         squares = measure.residuals(rows, threads, means, clusters.codes)
-        if not np.isfinite(squares.sum()):
-            rows.refuse_values()
+        if not 1e-250 < squares.sum() < np.inf:
+            survey(rows, threads)  # which names the cause, unless the clusters are just points
     return clusters, means, squares
 
 

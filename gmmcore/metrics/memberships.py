@@ -77,6 +77,8 @@ def xie_beni_index(
             f"memberships must have {len(rows)} rows and 2 or more columns, not {shares.shape}."
         )
     if centers is None:
+        shares = shares[:, shares.any(axis=0)]  # a cluster without members has no centre
+        k = shares.shape[1]
         origin, raised = rows.X[0].astype(np.float64), shares**m
         centers = origin + raised.T @ (rows.X - origin) / raised.sum(axis=0)[:, None]
         if not np.isfinite(rows.X).all():

@@ -89,7 +89,7 @@ def silhouette_score(
     random_state : int, RandomState or Generator, optional
     """
     rows = all_rows("silhouette_score", X)
-    if sample_size is not None:
+    if sample_size is not None and (metric != "precomputed" or len(rows) == rows.n_features):
         size = _arguments.integer("sample_size", sample_size, 1)
         kept = _arguments.random_state(random_state).permutation(len(rows))[:size]
         labels = as_labels(labels, n=len(rows)).codes[kept]

@@ -81,9 +81,9 @@ def widen(parameters: Parameters, floors: Array) -> Parameters:
     return parameters.with_covariances(covariances)
 
 
-def noise_box(survey: Survey, ridge: Ridge) -> Array:
-    """The data's extent. In a constant column the background is as dense as the components."""
-    margin = np.sqrt(np.pi / 2 * ridge.variances) + 4 * np.spacing(abs(survey.low))
+def noise_box(survey: Survey, flat_variances: Array) -> Array:
+    """The data's extent. In a constant column it is as dense as a Gaussian of `flat_variances`."""
+    margin = np.sqrt(np.pi / 2 * flat_variances) + 4 * np.spacing(abs(survey.low))
     margin[survey.high > survey.low] = 0
     return np.array([survey.low - margin, survey.high + margin])
 

@@ -94,7 +94,7 @@ def _escape(step: Step, tol: float, problem: Problem, pilot: Pilot) -> Run | Non
         or len(pilot.sample) * pilot.k > 4 * MOST_MEMBERSHIPS
     ):
         return None
-    moves = Moves(problem, pilot.sample, pilot.scales, step.parameters)
+    moves = Moves(problem, pilot.sample, pilot.scales, step.parameters, pilot.floors)
     for pair in pairs:
         if start := moves.resplit(*pair):
             run = converge(start, accelerated_steps(problem, start), tol, 50)

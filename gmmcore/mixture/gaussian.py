@@ -155,7 +155,9 @@ class GaussianMixture(IterativeMixture):
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
         """A copy of a fitted `sklearn.mixture.GaussianMixture`."""
-        return interchange.from_sklearn(cls, model)
+        result = interchange.from_sklearn(cls, model)
+        result.weight_seen_ = float(streaming.early_rows_wanted(result._parameters))  # a guess
+        return result
 
     def to_sklearn(self) -> Any:
         """A fitted `sklearn.mixture.GaussianMixture` that predicts the same."""
@@ -197,11 +199,13 @@ class GaussianMixture(IterativeMixture):
         return rows
 
     def _restart(self, source: Source, threads: Threads) -> Self:
-        """Fit all that the stream has had."""
-        fit, state = self._fit(source, threads, ridge=self._kept_ridge()), {}
+        """Fit all that the stream has had, ridge included. Components keep their numbers."""
+        last = self._last_fit() if self.__sklearn_is_fitted__() else None
+        guided = self._fixed or self.means_init is not None
+        fit, state = self._fit(source, threads, last if guided else None), {}
         parameters = fit.run.parameters
-        if self.__sklearn_is_fitted__() and self.means_init is None:
-            parameters = parameters.select(algebra.matching(parameters, self._parameters))
+        if last is not None and not guided:
+            parameters = parameters.select(algebra.matching(parameters, last))
         wanted = streaming.early_rows_wanted(parameters)
         if isinstance(source, Rows) and len(source) < wanted and self.labels_init is None:
             state = _keep(join([source.take(slice(0, None))]), min(2 * len(source), wanted))

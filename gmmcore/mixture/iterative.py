@@ -16,6 +16,7 @@ from gmmcore._threads import Threads
 from gmmcore._types import Array, Data
 from gmmcore.data import Source, as_source
 from gmmcore.data.survey import Survey, survey
+from gmmcore.data.validation import check_columns, column_names
 from gmmcore.exceptions import ConvergenceWarning, warn
 from gmmcore.mixture import checks, degeneracy, fitting, starts
 from gmmcore.mixture.degeneracy import Ridge
@@ -138,7 +139,7 @@ class IterativeMixture(MixtureModel):
             _arguments.random_state(self.random_state),
         )
         fitting.check_memory(self._family, k, source.n_features, threads.count)
-        given = self._given(source.n_features)
+        given = self._given(source)
         measured = measured or survey(source, threads, self._gaps)
         measured.require_rows("n_components", k)
         labels = self.labels_init
@@ -163,12 +164,14 @@ class IterativeMixture(MixtureModel):
             return Fit(max(runs, key=lambda run: judge(run.parameters).fit), problem, pilot)
         return Fit(max(runs, key=lambda run: run.log_likelihood), problem, pilot)
 
-    def _given(self, d: int) -> Given:
+    def _given(self, source: Source) -> Given:
+        d = source.n_features
         k, family, parts = int(self.n_components), self._family, {}
         if self.weights_init is not None:
             parts["weights"] = checks.check_weights("weights_init", self.weights_init, k)
         if self.means_init is not None:
             parts["means"] = checks.check_means("means_init", self.means_init, k, d)
+            check_columns(source, "means_init", d, column_names(self.means_init))
         if self.precisions_init is not None:
             precisions = checks.check_definite(
                 "precisions_init", self.precisions_init, family, k, d
@@ -193,7 +196,12 @@ class IterativeMixture(MixtureModel):
             ridge = Ridge(np.full(pilot.source.n_features, float(self.reg_covar)), automatic=False)
         else:
             ridge = pilot.ridge if kept is None else Ridge(kept, automatic=True)
-        box = degeneracy.noise_box(pilot.survey, ridge) if self.noise else None
+        box = None
+        if self.noise:  # spherical components stay as wide in a constant column as in the others
+            wide = pilot.family.name == "spherical"
+            box = degeneracy.noise_box(
+                pilot.survey, pilot.typical_variances if wide else ridge.variances
+            )
         return Problem(
             pilot.source, pilot.survey, pilot.family, ridge, pilot.threads, pilot.gaps, box
         )

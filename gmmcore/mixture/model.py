@@ -192,8 +192,15 @@ class MixtureModel(Estimator):
     def conditional(self, columns: Data, values: Data) -> GaussianMixture:
         """The mixture over the other columns, given that `columns` have these values."""
         indices, rest = self._conditioning("conditional", columns)
-        values = _arguments.array("values", np.ravel(values), indices.shape)
-        return self._derived(algebra.conditional(self._point_estimate, indices, values), rest)
+        if hasattr(values, "keys") and self._names is not None:  # a dict or Series goes by name
+            values = [values[name] for name in self._names[indices]]
+        values = np.ravel(values).astype(np.float64)
+        known = ~np.isnan(values) | (not self._gaps)
+        _arguments.array("values", np.where(known, values, 0), indices.shape)
+        parameters = algebra.marginal(self._point_estimate, np.append(indices[known], rest))
+        if known.any():
+            parameters = algebra.conditional(parameters, np.arange(known.sum()), values[known])
+        return self._derived(parameters, rest)
 
     def regress(self, columns: Data, X: Data, return_covariance: bool = False) -> Any:
         """Predict the other columns from these.
@@ -253,6 +260,10 @@ class MixtureModel(Estimator):
         With more components than `other`, the new ones come last. With fewer, those whose match
         has too high a number take the numbers that are left.
         """
+        if not isinstance(other, MixtureModel):
+            raise TypeError(
+                "align_to takes a gmmcore mixture; from_sklearn converts scikit-learn's."
+            )
         parameters, earlier = self._parameters, other._parameters
         self._require_same_columns(other)
         vars(self).update(self._reordered(algebra.matching(parameters, earlier)))

@@ -12,6 +12,7 @@ import numpy as np
 from gmmcore._types import Array
 from gmmcore.data import Rows
 from gmmcore.mixture import scoring
+from gmmcore.mixture.degeneracy import widen
 from gmmcore.mixture.em import Problem
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.statistics import given_statistics
@@ -38,7 +39,11 @@ class Split(NamedTuple):
 class Moves:
     """The moves from one mixture, worked out on its responsibilities for a weighted sample."""
 
-    def __init__(self, problem: Problem, sample: Rows, scales: Array, parameters: Parameters):
+    def __init__(
+        self, problem: Problem, sample: Rows, scales: Array, parameters: Parameters, floors: Array
+    ) -> None:
+        """Merges are compared with variances raised to `floors`."""
+        self.floors = floors
         assert sample.weights is not None
         self.problem, self.observed, self.scales = problem, sample, scales
         threads, X, weights = problem.threads, sample.X, sample.weights
@@ -80,7 +85,8 @@ class Moves:
         """Minus the log-likelihood once the pair has become one Gaussian."""
         shares = self._merged(merge)
         shares[:, merge] = shares[:, merge.into, None] / 2
-        return -scoring.totals(self.observed, self.problem.threads, self._maximize(shares))[1]
+        merged = widen(self._maximize(shares), self.floors)
+        return -scoring.totals(self.observed, self.problem.threads, merged)[1]
 
     def split(self, component: int, members: Array) -> Split | None:
         """The better cut of these rows: across their main axis, or their most two-humped column."""
@@ -113,7 +119,7 @@ class Moves:
     def promising(self) -> Iterator[Parameters]:
         """Mixtures one move away, likeliest to help first."""
         pairs = [
-            (i + j + 3 * (split.component == merge.into), i, merge, split)
+            (i + j + 3 * (split.component == merge.into and split.gain <= 0), i, merge, split)
             for i, merge in enumerate(self.merges)
             for j, split in enumerate(self.splits)
             if split.component != merge.spare
@@ -123,7 +129,8 @@ class Moves:
 
     def resplit(self, spare: int, into: int) -> Parameters | None:
         """Merge two components and cut them afresh."""
-        split = self.split(into, np.flatnonzero((self.labels == spare) | (self.labels == into)))
+        together = self.shares[:, spare] + self.shares[:, into]
+        split = self.split(into, np.flatnonzero(together >= self.shares.max(axis=1) / 2))
         return split and self.apply(Merge(spare, into), split)
 
     def apply(self, merge: Merge, split: Split) -> Parameters:

@@ -69,7 +69,10 @@ class Pilot:
     @cached_property
     def sample(self) -> Rows:
         seed = int(self.rng.randint(2**31))
-        return draw_sample(self.source, self.survey, self.size, seed, self.threads)
+        rows = draw_sample(self.source, self.survey, self.size, seed, self.threads)
+        if self.gaps and (informative := ~np.isnan(rows.X).all(axis=1)).any():
+            return rows.take(np.flatnonzero(informative))
+        return rows
 
     @cached_property
     def fill(self) -> Callable[[Rows], Rows] | None:
@@ -84,7 +87,7 @@ class Pilot:
         chosen = X[order[lacking[order].sum(axis=1).argsort(kind="stable")[: DONORS + 4 * self.k]]]
         chosen = np.where(np.isnan(chosen), np.nanmean(X, axis=0), chosen)
         return partial(
-            _fill_from, donors=balls(chosen, 1e-4 * np.sqrt(variances + (variances == 0)))
+            _fill_from, donors=balls(chosen, 1e-10 * np.sqrt(variances + (variances == 0)))
         )
 
     @cached_property
@@ -180,10 +183,14 @@ class Pilot:
         return Ridge.scaled_to(self.family.per_column(self._group_variances[0], self.constant))
 
     @cached_property
-    def resolution(self) -> Array:
-        """The step in which each column is recorded: a low quantile of its gaps, 0 if constant."""
+    def floors(self) -> Array:
+        """(0.75 h)^2 for a column recorded in steps of h: a lower variance only fits the rounding.
+
+        The step is taken to be a low quantile of the gaps between the column's values.
+        """
         gaps = np.diff(self._sorted_columns, axis=1, prepend=np.nan)
         gaps[~(gaps > 0)] = np.inf
         gaps.sort(axis=1)
         steps = gaps[np.arange(len(gaps)), np.isfinite(gaps).sum(axis=1) // 4]
-        return np.where(np.isfinite(steps), steps, 0.0)
+        variances = np.square(0.75 * np.where(np.isfinite(steps), steps, 0.0))
+        return self.family.per_column(variances, self.constant)

@@ -55,8 +55,6 @@ class Search:
         self.budget = max(LEAST_BUDGET, PASSES * problem.survey.n * self.row_work)
         self.margin = TOL  # by which a fit must beat the best so far
         self.stray_budget = self.budget / 5
-        # A variance below (0.75 h)^2 only fits the rounding of values recorded in steps of h.
-        self.floors = problem.family.per_column(np.square(0.75 * pilot.resolution), pilot.constant)
 
     def _work_on(self, sample: Rows) -> None:
         self.sample = sample
@@ -86,11 +84,11 @@ class Search:
 
     def fair(self, parameters: Parameters) -> Parameters:
         """The mixture, widened so that collapsing onto tied values or few rows gains nothing."""
-        return self._widened(parameters, self._sizes(parameters), self.floors)
+        return self._widened(parameters, self._sizes(parameters), self.pilot.floors)
 
     def judge(self, parameters: Parameters) -> Candidate:
         sizes, family, d = self._sizes(parameters), parameters.family, self.sample.n_features
-        fair = self._widened(parameters, sizes, self.floors)
+        fair = self._widened(parameters, sizes, self.pilot.floors)
         weight, total, entropy = scoring.totals(self.sample, self.problem.threads, fair)
         # Each of a component's own parameters overfits by about one of its rows' worth (AIC),
         # which matters where rows stand for different numbers of others, and by more if it has
@@ -143,7 +141,9 @@ class Search:
             or self.fair(parameters) is not parameters
         ):
             return False
-        splits = Moves(self.problem, self.sample, self.pilot.scales, parameters).splits
+        splits = Moves(
+            self.problem, self.sample, self.pilot.scales, parameters, self.pilot.floors
+        ).splits
         return not splits or splits[0].gain <= 0
 
     def _best_start(self, from_first: Candidate) -> Candidate:
@@ -171,7 +171,9 @@ class Search:
     def _repair(self, best: Candidate, patience: int, adopting: bool = False) -> Candidate:
         """Make moves until `patience` in a row have failed."""
         while self.budget > 0:
-            moves = Moves(self.problem, self.sample, self.pilot.scales, best.parameters)
+            moves = Moves(
+                self.problem, self.sample, self.pilot.scales, best.parameters, self.pilot.floors
+            )
             self.budget -= 2 * len(moves.merges) * self._step_cost()
             starts = chain([moves.adoption()] if adopting else [], moves.promising())
             for start in islice(starts, patience):

@@ -146,6 +146,11 @@ class _Sweep:
             raise ValueError("criterion='cv' is not available for batches or Dask. Use 'bic'.")
         self.source, self.template, self.threads, self.n_folds = source, template, threads, folds
         self.measured: Survey = survey(source, threads, template._gaps)
+        if not folds and self.measured.weight < 2 < self.measured.n:
+            raise ValueError(
+                f"sample_weight adds up to {self.measured.weight:.3g}, and criteria count it as "
+                "that many rows. Scale it so that it adds up to the number of observations."
+            )
         self.rng = _arguments.random_state(template.random_state)
         self.fewest_rows = self.measured.n
         if folds:

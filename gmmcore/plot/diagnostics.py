@@ -110,6 +110,7 @@ def dendrogram(
     tree : fitted `AgglomerativeClustering`, or what `linkage` returned
     n_clusters : int, default the model's
     max_leaves : int, default 30
+        There is still a leaf for each of up to 100 clusters.
     ax : matplotlib.axes.Axes, optional
 
     Returns
@@ -121,7 +122,8 @@ def dendrogram(
         raise ValueError("tree must be a fitted AgglomerativeClustering or a linkage matrix.")
     n = len(Z) + 1
     k = min(n, _arguments.integer("n_clusters", n_clusters or getattr(tree, "n_clusters_", 1), 1))
-    first = n - min(n, _arguments.integer("max_leaves", max_leaves, 2))  # the first merge drawn
+    n_leaves = max(_arguments.integer("max_leaves", max_leaves, 2), min(k, 100))
+    first = n - min(n, n_leaves)  # the first merge drawn
     owners = cut_tree(Z, k, with_merges=True)
     leaves, waiting = [], [2 * n - 2]
     while waiting:
@@ -184,8 +186,10 @@ def silhouette(X: Data, labels: Data, *, metric: str = "euclidean", ax: Axes = N
     """
     rows = all_rows("silhouette", X)
     found = as_labels(labels, n=len(rows))
-    hues, kept = [colour(number) for number in numbers(found)], thinned(len(rows))
+    hues, kept = [colour(number) for number in numbers(found)], thinned(len(rows), found)
     kept = kept[np.array(hues)[found.codes[kept]] != GREY]
+    if not len(kept):
+        raise ValueError("Every row is labelled as noise, so there is no silhouette.")
     codes: Array = found.codes[kept]
     values = silhouette_samples(
         rows.X[np.ix_(kept, kept) if metric == "precomputed" else kept], codes, metric=metric
@@ -203,9 +207,8 @@ def silhouette(X: Data, labels: Data, *, metric: str = "euclidean", ax: Axes = N
         )
         ticks[top + band / 2] = literal(found.values[code])
         top += band + len(values) / 100
-    ax.axvline(
-        values.mean(), color="black", linestyle="--", linewidth=1, label=f"mean {values.mean():.2f}"
-    )
+    mean = np.average(values, weights=found.counts[codes] / np.bincount(codes)[codes])
+    ax.axvline(mean, color="black", linestyle="--", linewidth=1, label=f"mean {mean:.2f}")
     ax.set_yticks(list(ticks), ticks.values(), fontsize=8 if len(ticks) <= 20 else 6)
     ax.set(xlim=(min(values.min(), 0) - 0.02, 1), ylim=(top, -len(values) / 100))
     legend_above(ax)

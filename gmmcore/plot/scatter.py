@@ -20,6 +20,8 @@ MOST_TAGS = 40
 def _labelled(X: Data, model: Any) -> tuple[Rows, Data]:
     if isinstance(model, MixtureModel):
         return (rows := rows_of(X, model)), MixtureModel.predict(model, rows)
+    if getattr(model, "metric", "") == "precomputed":  # it was fitted on distances, not on X
+        model = model.labels_
     if hasattr(model, "predict"):
         rows = rows_of(X, model)
         return rows, model.predict(rows if hasattr(model, "_known_source") else X)
@@ -135,13 +137,19 @@ def _curves(
 ) -> Axes:
     known = ~np.isnan(values)
     values, counts = values[known], None if counts is None else counts[known]
-    low, high = values.min(), values.max()
-    edges = np.histogram_bin_edges(values, int(np.clip(2 * len(values) ** 0.4, 10, 100)))
-    if high > low and (values == values.round()).all():  # as many whole numbers in every bin
+    first, last = np.quantile(values, [0.005, 0.995])  # rows far beyond are left off the picture
+    reach = 3 * (last - first) or max(1e-3 * abs(last), 1.0)
+    near = values[(first - reach <= values) & (values <= last + reach)]
+    low, high = (near.min(), near.max()) if np.ptp(near) else (first - reach, last + reach)
+    edges = np.linspace(low, high, int(np.clip(2 * len(values) ** 0.4, 10, 100)) + 1)
+    if (values == values.round()).all():  # as many whole numbers in every bin
         width = np.ceil(edges[1] - edges[0])
         edges = np.arange(low - 0.5, high + width, width)
-    heights = np.histogram(values, edges, weights=counts, density=True)[0]
+    total = len(values) if counts is None else counts.sum()
+    heights = np.histogram(values, edges, weights=counts)[0] / (total * np.diff(edges))
     ax.stairs(heights, edges, fill=True, color=GREY, alpha=0.55)
+    if len(near) < len(values):
+        ax.set_xlabel(f"{ax.get_xlabel()} ({len(values) - len(near):,} far rows not shown)")
     deviations = np.sqrt(covariances[:, 0])
     near_peaks = (means + deviations * np.linspace(-4, 4, 41)).clip(edges[0], edges[-1])
     grid = np.union1d(np.linspace(edges[0], edges[-1], 500), near_peaks)

@@ -61,7 +61,7 @@ def legend_above(ax: Axes) -> None:
     """Outside the axes, where it hides no data."""
     count = len(ax.get_legend_handles_labels()[1])
     ax.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=count if count <= 6 else 5, frameon=False,
+        loc="lower right", bbox_to_anchor=(1, 1), ncols=count if count <= 6 else 5, frameon=False,
         fontsize="small", columnspacing=1.2, borderaxespad=0.2,
     )  # fmt: skip
 

@@ -29,8 +29,8 @@ def compare(
 ) -> Table:
     """Fit a copy of each estimator, and tabulate its time and the scores of its clusters.
 
-    The silhouette and Calinski-Harabasz scores leave noise out, and favour round clusters. Above
-    20,000 rows the silhouette is that of a random 20,000.
+    The silhouette and Calinski-Harabasz scores leave out noise and incomplete rows, and favour
+    round clusters. Above 20,000 rows the silhouette is that of a random 20,000.
 
     Parameters
     ----------
@@ -47,17 +47,15 @@ def compare(
     Table
     """
     rows = all_rows("compare", X)
-    survey(rows, SERIAL)
+    measured = survey(rows, SERIAL, gaps=True)
     truth = None if y is None else as_labels(y, "y", len(rows)).codes
     points = rows.X
     if standardize:
-        deviations = points.std(axis=0, dtype=np.float64)
-        varies = points.max(axis=0) > points.min(axis=0)
-        points = (points - points.mean(axis=0, dtype=np.float64)) / np.where(
-            varies, deviations, np.inf
+        deviations = np.where(
+            measured.high > measured.low, np.nanstd(points, axis=0, dtype=np.float64), np.inf
         )
-        # A Pipeline may pick a pandas frame's columns by name.
-        X = type(X)(points, X.index, X.columns) if hasattr(X, "iloc") else points
+        points = (points - np.nanmean(points, axis=0, dtype=np.float64)) / deviations
+        X = _like(X, points)
     table = Table()
     named: Iterable[tuple[str, Any]] = (
         estimators.items()
@@ -68,7 +66,9 @@ def compare(
         fresh, started = copy.deepcopy(estimator), time.perf_counter()
         labels = fresh.fit_predict(X) if hasattr(fresh, "fit_predict") else fresh.fit(X).predict(X)
         table.append({"estimator": name, "seconds": time.perf_counter() - started})
-        table[-1] |= _scores(points, np.asarray(labels), truth)
+        table[-1] |= _scores(
+            points, np.asarray(labels), truth, getattr(fresh, "metric", "") == "precomputed"
+        )
     if len(rows) > SILHOUETTE_ROWS:
         table.notes.append(f"The silhouette is that of {SILHOUETTE_ROWS:,} random rows.")
     return table
@@ -80,17 +80,29 @@ def _name(estimator: Any) -> str:
     return " ".join(repr(estimator).split())
 
 
-def _scores(points: Array, labels: Array, truth: Array | None) -> dict[str, Any]:
-    kept = np.flatnonzero(labels != -1)
-    row: dict[str, Any] = {
-        "clusters": len(as_labels(labels[kept]).values),
-        "noise share": 1 - len(kept) / len(labels),
-    }
+def _like(X: Data, points: Array) -> Data:
+    """In a frame if X is one, since a Pipeline may pick columns by name."""
+    if hasattr(X, "iloc"):
+        return type(X)(points, X.index, X.columns)
+    return type(X)(points, X.columns, orient="row") if hasattr(X, "with_columns") else points
+
+
+def _scores(points: Array, labels: Array, truth: Array | None, precomputed: bool) -> dict[str, Any]:
+    def defined(chosen: Array) -> bool:
+        return 1 < len(as_labels(labels[chosen]).values) < len(chosen)
+
+    clustered = labels != -1
+    kept = np.flatnonzero(clustered & ~np.isnan(points).any(axis=1))
     some = np.random.default_rng(0).permutation(kept)[:SILHOUETTE_ROWS]
-    for title, score, chosen in (
-        ("silhouette", metrics.silhouette_score, some),
-        ("Calinski-Harabasz", metrics.calinski_harabasz_score, kept),
-    ):
-        defined = 1 < len(as_labels(labels[chosen]).values) < len(chosen)
-        row[title] = score(points[chosen], labels[chosen]) if defined else None
+    row: dict[str, Any] = {
+        "clusters": len(as_labels(labels[clustered]).values),
+        "noise share": float(1 - clustered.mean()),
+        "silhouette": None,
+        "Calinski-Harabasz": None,
+    }
+    if defined(some):
+        part, metric = (np.ix_(some, some), "precomputed") if precomputed else (some, "euclidean")
+        row["silhouette"] = metrics.silhouette_score(points[part], labels[some], metric=metric)
+    if defined(kept) and not precomputed:
+        row["Calinski-Harabasz"] = metrics.calinski_harabasz_score(points[kept], labels[kept])
     return row if truth is None else row | {"ARI": metrics.adjusted_rand_score(truth, labels)}

@@ -15,6 +15,7 @@ from gmmcore.data.survey import survey
 
 NOTABLE = 0.4  # standard deviations of a column, between a cluster's mean and the rest's
 TWIN_GAP = 2.0  # within-cluster deviations; at less, two equal Gaussians make one hump
+MOST_COMPARED = 300  # clusters, in the search for twins
 TYPICAL_ROWS = 3
 OWN_COLUMNS = ("cluster", "size", "share", "sets it apart", "typical rows")
 
@@ -92,7 +93,10 @@ def profile(X: Data, labels: Data, sample_weight: Data = None) -> Table:
         _describe(rows, clusters.codes, weights, k),
         np.bincount(clusters.codes, weights) / weights.sum(),
     )
-    titles, (order, starts) = column_titles(rows.names, rows.n_features), clusters.groups()
+    titles, (order, starts) = (
+        column_titles(X.columns if hasattr(X, "iloc") else rows.names, rows.n_features),
+        clusters.groups(),
+    )
     headings = [f"{title} mean" if title in OWN_COLUMNS else title for title in titles]
     table = Table()
     for c, name in enumerate(names):
@@ -119,6 +123,9 @@ def profile(X: Data, labels: Data, sample_weight: Data = None) -> Table:
         table.notes.append(
             f"Tiny, so perhaps outliers rather than segments: {', '.join(map(str, tiny))}."
         )
-    if twins := [f"{names[a]} and {names[b]}" for a, b in _twins(columns, real)]:
+    largest = np.sort(real[np.argsort(-shares[real])[:MOST_COMPARED]])
+    if twins := [
+        f"{names[a]} and {names[b]}" for a, b in _twins(columns, largest[shares[largest] > 0])
+    ]:
         table.notes.append(f"Near-twins, so perhaps one cluster: {'; '.join(twins)}.")
     return table
