@@ -9,7 +9,7 @@ from simd cimport WIDTH, Lanes, load, prefetch, real, store, transpose_square
 
 cdef extern from *:
     """
-    constexpr int STRIP = 3, GROUP = REGISTERS / 8;
+    [[maybe_unused]] constexpr int STRIP = 3, GROUP = REGISTERS / 8;
     constexpr int TILE_ROWS = 1920 / sizeof(real), VECTORS = TILE_ROWS / WIDTH;
     """
     enum:

@@ -138,6 +138,10 @@ class Pilot:
             sets = self.rng.permutation(len(X))[: 2 * size].reshape(2, size)
             reach = np.maximum(*(residuals(Rows(X), self.threads, X[s]) for s in sets))
             weights[reach > 4 * np.quantile(reach, 0.8)] *= 1e-30
+            kept = self.family.per_column(
+                column_moments(Rows(X, weights), self.threads)[1], self.constant
+            )
+            X = X / np.sqrt(np.where(kept > 1e-20, kept, 1))
         return Rows(X, weights)
 
     @property
