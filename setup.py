@@ -43,7 +43,6 @@ if BUILD == "checked":
     FLAGS += [*SANITIZERS, "-O1", "-g1", "-D_GLIBCXX_ASSERTIONS"]
 elif BUILD == "plain":
     MACROS.append(("GMMCORE_PLAIN_LOOPS", "1"))
-    TARGETS = {"baseline": []}
 SOURCES = sorted(str(path) for path in Path("src").iterdir())
 
 
