@@ -97,7 +97,8 @@ def test_agglomerative_clustering_equals_scikit_learn(method, cut):
     # For single linkage, scikit-learn's numbers follow the order in which it lists children.
     assert same_partition(ours.labels_, theirs.labels_)
     assert method == "single" or np.array_equal(ours.labels_, theirs.labels_)
-    for k in (1, 4, len(X)):
+    assert len(set(ours.cut(len(X)))) == len(X)
+    for k in (1, 4, 500):
         assert same_partition(ours.cut(k), fcluster(ours.linkage_matrix_, k, "maxclust"))
 
 
