@@ -83,7 +83,7 @@ def gmmx(X, start, covariances, native):
     import jax
     from gmmx import EMFitter, GaussianMixtureModelJax
 
-    data = jax.numpy.asarray(X, "float32")  # the only precision that it takes
+    data = jax.numpy.asarray(X, "float32")
     model = GaussianMixtureModelJax.from_squeezed(
         *(a.astype("float32") for a in (start["means_init"], covariances, start["weights_init"])),
         covariance_type=start["covariance_type"],
@@ -142,6 +142,8 @@ def compare(folder, workload, native, peak):
     seconds, score = isolated(time_one, "gmmcore", folder, workload, native)
     row = {"data": name, "k": k, "family": family, "gmmcore": 1e3 * seconds} | dict.fromkeys(PEERS)
     for peer in PEERS if family in ("full", "diag") else ["scikit-learn"]:
+        if peer == "gmmx" and dtype != "float32":  # the only precision that it takes
+            continue
         try:
             theirs, their_score = isolated(time_one, peer, folder, workload, native)
         except Exception as error:

@@ -111,6 +111,7 @@ def test_an_interrupt_stops_the_fit_and_changes_nothing(estimator):
     endless["n_init"] = 10**6
     estimator.set_params(**{k: v for k, v in endless.items() if k in estimator.get_params()})
     data = np.random.default_rng(0).random((400_000, 24))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start without it
     timer = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
         timer.start()
