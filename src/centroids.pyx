@@ -1,11 +1,11 @@
-"""K-means over a block of rows: nearest centres with Hamerly's bounds, and group sums.
+"""Distances from rows to centres, and on them K-means, its seeding and fuzzy c-means.
 
-Distances come from coordinate differences, so offsets cost no accuracy. A call that the lanes'
-rounding could have decided wrongly is made again in float64.
+Distances come from coordinate differences, so offsets cost no accuracy.
 """
 cimport cython
 from cython cimport floating
 from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport uint64_t
 from libcpp.vector cimport vector
 
 from simd cimport *
@@ -41,14 +41,6 @@ cdef inline double squared_offset(
     return (parts[0] + parts[1]) + (parts[2] + parts[3]) + rest
 
 
-cdef inline bint all_positive(const Lanes* x, Py_ssize_t rows) noexcept nogil:
-    cdef unsigned bits = (1 << WIDTH) - 1
-    cdef Py_ssize_t v
-    for v in range(vectors_for(rows)):
-        bits &= less_bits(0.0, x[v])
-    return bits == (1 << WIDTH) - 1
-
-
 @cython.final
 cdef class Centres:
     """Centres laid out for the loops. They never change, so threads can share them.
@@ -57,7 +49,7 @@ cdef class Centres:
     of rows with a weight.
     """
     cdef Py_ssize_t k, d
-    cdef vector[real] rounded
+    cdef vector[real] rounded  # infinite centres fill the last GROUP
     cdef vector[double] exact
     cdef real slack, relative_slack  # bounds on the error of a distance in the lanes
 
@@ -65,7 +57,7 @@ cdef class Centres:
         cdef Py_ssize_t c, j
         cdef double error, worst = 0
         self.k, self.d = centres.shape[0], centres.shape[1]
-        self.rounded.resize(self.k * self.d)
+        self.rounded.assign(round_up(self.k, GROUP) * self.d, INFINITY)
         self.exact.resize(self.k * self.d)
         for c in range(self.k):
             error = 0
@@ -107,112 +99,37 @@ cdef class Centres:
                 best, least = c, distance
         return best
 
-    cdef inline void compare(
-        self, const Lanes* strip, Py_ssize_t first, int count, Lanes* label, Lanes* least,
-        Lanes* second,
-    ) noexcept nogil:
-        cdef Lanes sums[GROUP * STRIP]
-        cdef Lanes x
-        cdef int c, v
-        squared_distances(strip, self.d, &self.rounded[first * self.d], NULL, count, sums)
-        for c in range(count):
-            for v in range(STRIP):
-                x = sums[c * STRIP + v]
-                second[v] = minimum(second[v], maximum(least[v], x))
-                label[v] = if_less(x, least[v], <real>(first + c), label[v])
-                least[v] = minimum(least[v], x)
+    cdef inline void measure(self, const Lanes* strip, Py_ssize_t first, Lanes* sums) noexcept nogil:
+        """A strip's squared distances from a GROUP of centres."""
+        squared_distances(strip, self.d, &self.rounded[first * self.d], NULL, GROUP, sums)
 
     cdef void find_nearest(
-        self, const Lanes* columns, Py_ssize_t rows, Ahead ahead, Lanes* labels, Lanes* squares,
-        Lanes* leads,
+        self, const Lanes* strip, Lanes* labels, Lanes* squares, Lanes* leads
     ) noexcept nogil:
         """Each row's nearest centre, its square, and how much further the next surely is."""
+        cdef Lanes sums[GROUP * STRIP]
         cdef Lanes label[STRIP]
         cdef Lanes least[STRIP]
         cdef Lanes second[STRIP]
-        cdef Lanes near, far
-        cdef Py_ssize_t strip, c, v
-        for strip in range(vectors_for(rows) // STRIP):
-            look_ahead(&ahead)
-            for v in range(STRIP):
-                label[v], least[v], second[v] = 0.0, INFINITY, INFINITY
-            for c in range(self.k // GROUP):
-                self.compare(columns + strip * STRIP, c * GROUP, GROUP, label, least, second)
-            for c in range(self.k - self.k % GROUP, self.k):
-                self.compare(columns + strip * STRIP, c, 1, label, least, second)
-            for v in range(STRIP):
-                near = square_root(least[v]) * (1.0 + self.relative_slack) + self.slack
-                far = square_root(minimum(second[v], 1e38 if SINGLE else 1e308))
-                leads[strip * STRIP + v] = far * (1.0 - self.relative_slack) - self.slack - near
-                labels[strip * STRIP + v], squares[strip * STRIP + v] = label[v], least[v]
-
-    def assign(
-        self, block, const double[::1] row_weights, int[::1] labels, double[:, ::1] sums=None,
-        double[::1] safe_until=None, const double[::1] drift=None,
-    ):
-        """Give rows their nearest centres, moving them in `sums` from their old labels (-1: none).
-
-        drift[c] is how much the centres' moves so far may have cut the lead of centre c over any
-        other. A row is looked at only once that passes its `safe_until`. Returns None if a
-        distance is not finite; else, with `sums`, the inertia of the rows that were looked at.
-        """
-        cdef Matrix X = borrow(block)
-        cdef const double* weights = address(row_weights, X.n)
-        cdef vector[Lanes] columns = vector[Lanes](self.d * VECTORS)
-        cdef Lanes found[3][VECTORS]
-        cdef const real* nearest = <real*>found[0]
-        cdef const real* squares = <real*>found[1]
-        cdef const real* leads = <real*>found[2]
-        cdef Py_ssize_t chosen[TILE_ROWS]
-        cdef Py_ssize_t row, i, c, count, scanned = 0
-        cdef double weight, lead, inertia = 0
-        cdef bint bounded = drift is not None, summing = sums is not None
-        cdef Ahead ahead
-        expect(X.d == self.d and labels.shape[0] == X.n)
-        expect(not summing or sums.shape[0] == self.k and sums.shape[1] == self.d + 2)
-        expect(not bounded or safe_until.shape[0] == X.n and drift.shape[0] == self.k)
-        with nogil:
-            while scanned < X.n and inertia < INFINITY:
-                count = 0 if bounded else min(<Py_ssize_t>TILE_ROWS, X.n - scanned)
-                for i in range(count):
-                    chosen[i] = scanned + i
-                scanned += count
-                while scanned < X.n and count < TILE_ROWS:
-                    chosen[count] = scanned
-                    count += safe_until[scanned] <= drift[max(labels[scanned], 0)]
-                    scanned += 1
-                if count == 0:
-                    break
-                if count == TILE_ROWS and chosen[count - 1] - chosen[0] < count:
-                    load_columns(&X, chosen[0], columns.data())
-                    ahead = plan_ahead(&X, chosen[0], VECTORS // STRIP)
-                else:
-                    load_chosen(&X, chosen, count, columns.data())
-                    ahead = Ahead(NULL, 0, 0, 0)
-                self.find_nearest(columns.data(), count, ahead, found[0], found[1], found[2])
-                if not summing and not bounded and all_positive(found[2], count):
-                    for i in range(count):
-                        (&labels[scanned - count])[i] = <int>nearest[i]
-                    continue
-                for i in range(count):
-                    row, c, lead = chosen[i], <int>nearest[i], leads[i]
-                    weight = weights[row] if weights else 1
-                    if lead > 0:
-                        inertia += weight * squares[i]
-                    else:
-                        c, lead = self.nearest_exactly(&X, row), 0
-                        if c < 0:
-                            inertia = INFINITY
-                            break
-                        inertia += weight * self.squared(&X, row, c)
-                    if summing and c != labels[row]:
-                        if labels[row] >= 0:
-                            self.add_row(&X, row, labels[row], -weight, &sums[0, 0])
-                        self.add_row(&X, row, c, weight, &sums[0, 0])
-                    labels[row] = c
-                    if bounded:
-                        safe_until[row] = drift[c] + lead
-        return inertia if inertia < INFINITY else None
+        cdef Lanes x, near, far
+        cdef Py_ssize_t first = 0
+        cdef int c, v
+        for v in range(STRIP):
+            label[v], least[v], second[v] = 0.0, INFINITY, INFINITY
+        while first < self.k:
+            self.measure(strip, first, sums)
+            for c in range(GROUP):
+                for v in range(STRIP):
+                    x = sums[c * STRIP + v]
+                    second[v] = minimum(second[v], maximum(least[v], x))
+                    label[v] = if_less(x, least[v], <real>(first + c), label[v])
+                    least[v] = minimum(least[v], x)
+            first += GROUP
+        for v in range(STRIP):
+            near = square_root(least[v]) * (1.0 + self.relative_slack) + self.slack
+            far = square_root(minimum(second[v], 1e38 if SINGLE else 1e308))
+            leads[v] = far * (1.0 - self.relative_slack) - self.slack - near
+            labels[v], squares[v] = label[v], least[v]
 
     def add_up(
         self, block, const double[::1] row_weights, const int[::1] labels, double[:, ::1] sums
@@ -239,19 +156,16 @@ cdef class Centres:
     cdef void fill_table(self, const Lanes* columns, Py_ssize_t rows, Lanes* table) noexcept nogil:
         """A line of squared distances for each centre."""
         cdef Lanes sums[GROUP * STRIP]
-        cdef Py_ssize_t strip, left, c, g, v, count, d = self.d
+        cdef Py_ssize_t strip, first
+        cdef int c, v
         for strip in range(vectors_for(rows) // STRIP):
-            c, left = 0, strip * STRIP
-            while c < self.k:
-                count = GROUP if c + GROUP <= self.k else 1
-                if count == GROUP:
-                    squared_distances(columns + left, d, &self.rounded[c * d], NULL, GROUP, sums)
-                else:
-                    squared_distances(columns + left, d, &self.rounded[c * d], NULL, 1, sums)
-                for g in range(count):
-                    for v in range(STRIP):
-                        table[(c + g) * VECTORS + left + v] = sums[g * STRIP + v]
-                c += count
+            first = 0
+            while first < self.k:
+                self.measure(columns + strip * STRIP, first, sums)
+                for c in range(GROUP):
+                    for v in range(STRIP if first + c < self.k else 0):
+                        table[(first + c) * VECTORS + strip * STRIP + v] = sums[c * STRIP + v]
+                first += GROUP
 
     def distances(self, block, real[:, ::1] out):
         """Write each row's distance from each centre. Return whether all are finite."""
@@ -274,5 +188,6 @@ cdef class Centres:
         return total(zero) == 0
 
 
+include "assignment.pxi"
 include "seeding.pxi"
 include "fuzzy.pxi"

@@ -158,6 +158,17 @@ cdef inline void look_ahead(Ahead* ahead) noexcept nogil:
     ahead.fetched = place
 
 
+cdef inline void fetch_row(const Matrix* X, Py_ssize_t row) noexcept nogil:
+    """Start to fetch a row that will soon be needed, if its values lie together."""
+    cdef Py_ssize_t place = 0, size = 4 if X.single else 8
+    cdef Py_ssize_t last = (X.d - 1) * size if X.column_step == 1 else 0
+    cdef const char* memory = <const char*>X.data + row * X.row_step * size
+    while place < last:
+        prefetch(memory + place)
+        place += 64
+    prefetch(memory + last)
+
+
 cdef inline void load_weights(
     const double* weights, Py_ssize_t start, Py_ssize_t rows, Lanes* column
 ) noexcept nogil:

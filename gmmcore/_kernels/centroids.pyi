@@ -4,20 +4,25 @@ from gmmcore._types import Array
 
 class Centres:
     def __init__(self, centres: Array) -> None: ...
-    def assign(
-        self,
-        block: Array,
-        row_weights: Array | None,
-        labels: Array,
-        sums: Array | None = None,
-        safe_until: Array | None = None,
-        drift: Array | None = None,
-    ) -> float | None: ...
     def add_up(
         self, block: Array, row_weights: Array | None, labels: Array, sums: Array
     ) -> None: ...
     def residuals(self, block: Array, labels: Array, out: Array) -> None: ...
     def distances(self, block: Array, out: Array) -> bool: ...
+
+class Assignment:
+    inertia: float
+    fingerprint: int
+    def __init__(
+        self,
+        centres: Centres,
+        block: Array,
+        row_weights: Array | None,
+        labels: Array,
+        safe_until: Array | None = None,
+        drift: Array | None = None,
+    ) -> None: ...
+    def run(self, sums: Array | None = None) -> bool: ...
 
 class Module(Protocol):
     SEEDING_STRETCH: int
@@ -43,3 +48,4 @@ class Module(Protocol):
         self, centres: Centres, block: Array, row_weights: Array | None, m: float, sums: Array
     ) -> tuple[float, float]: ...
     Centres: type[Centres]
+    Assignment: type[Assignment]

@@ -32,12 +32,17 @@ class Spanning:
     def search(self, low: int, high: int) -> None: ...
     def merge(self) -> int: ...
 
-class Chain:
+class Merger:
     merges: Array
     n_merges: int
     work: float
-    def cluster_sizes(self) -> Array: ...
     def run(self, until: int, work: float, dearest: float) -> None: ...
+
+class Prim(Merger):
+    def __init__(self, matrix: Array, n: int) -> None: ...
+
+class Chain(Merger):
+    def cluster_sizes(self) -> Array: ...
 
 class MatrixChain(Chain):
     def __init__(self, matrix: Array, sizes: Array, linkage: int) -> None: ...
@@ -68,6 +73,7 @@ class Module(Protocol):
     Tree: type[Tree]
     Density: type[Density]
     Spanning: type[Spanning]
+    Prim: type[Prim]
     MatrixChain: type[MatrixChain]
     WardChain: type[WardChain]
     MembersChain: type[MembersChain]

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from gmmcore._kernels import load_centroids
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Precision
 from gmmcore.data import Rows
-
-if TYPE_CHECKING:
-    from gmmcore._kernels.centroids import Centres
 
 
 def lanes_for(rows: Rows, centres: Array, tolerance: float = 1e-4) -> Precision:
@@ -23,20 +18,17 @@ def lanes_for(rows: Rows, centres: Array, tolerance: float = 1e-4) -> Precision:
     return "float32" if 1e-9 < spread < 1e9 and 6e-8 * size < tolerance * spread else "float64"
 
 
-def kernel_for(rows: Rows, centres: Array) -> Centres:
-    return load_centroids(lanes_for(rows, centres)).Centres(centres)
-
-
 def row_work(centres: Array) -> float:
     k, d = centres.shape
     return k * (d + 3) + 8 * d + 32
 
 
 def nearest(rows: Rows, threads: Threads, centres: Array) -> Array:
-    kernel, labels = kernel_for(rows, centres), np.empty(len(rows), np.int32)
+    kernel, labels = load_centroids(lanes_for(rows, centres)), np.empty(len(rows), np.int32)
+    laid_out = kernel.Centres(centres)
 
     def label_block(block: Rows, place: slice) -> None:
-        if len(block) and kernel.assign(block.X, None, labels[place]) is None:
+        if len(block) and not kernel.Assignment(laid_out, block.X, None, labels[place]).run():
             block.refuse_values()
 
     rows.blocks(label_block, row_work(centres), threads)

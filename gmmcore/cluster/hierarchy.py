@@ -35,7 +35,7 @@ def linkage(
     """A hierarchy of clusters, as the matrix Z of `scipy.cluster.hierarchy`.
 
     From coordinates, "ward" and "single" need memory in proportion to the rows, and the other
-    two less than a quarter of the condensed matrix.
+    two less than a quarter of the condensed matrix. Any may use a whole one of up to 200 MB.
 
     Parameters
     ----------
@@ -68,20 +68,18 @@ def linkage(
         _arguments.refuse("metric", metric, "'euclidean' for Ward linkage")
     with Threads(n_threads) as threads, Progress(verbose, "Merging", n - 1, "merge") as progress:
         if condensed or measure == Metric.PRECOMPUTED:
-            matrix = _condensed_copy(rows, n, condensed, threads)
+            matrix = _working_matrix(rows, n, condensed, kind, threads)
             merges = merging.on_matrix(matrix, np.ones(n), kind, progress.show)
-        elif kind in (Linkage.WARD, Linkage.SINGLE):
-            build = merging.ward if kind == Linkage.WARD else merging.single
-            merges = build(as_space(rows, measure, threads), threads, progress.show)
         else:
-            merging.check_room(n, kind)
-            merges = merging.from_members(
-                as_space(rows, measure, threads), kind, threads, progress.show
-            )
+            if kind in (Linkage.COMPLETE, Linkage.AVERAGE):
+                merging.check_room(n, kind)
+            space = as_space(rows, measure, threads)
+            merges = merging.on_points(space, kind, threads, progress.show)
     return load_neighbors("float64").dendrogram(merges, kind != Linkage.SINGLE)
 
 
-def _condensed_copy(rows: Rows, n: int, condensed: bool, threads: Threads) -> Array:
+def _working_matrix(rows: Rows, n: int, condensed: bool, kind: Linkage, threads: Threads) -> Array:
+    """The distances as `merging.on_matrix` takes them."""
     require_memory(
         rows.X.nbytes + 4 * n * n,
         f"A working copy of the distances between {n:,} rows",
@@ -89,7 +87,8 @@ def _condensed_copy(rows: Rows, n: int, condensed: bool, threads: Threads) -> Ar
     )
     if not condensed:
         square = as_space(rows, Metric.PRECOMPUTED, threads).points
-        return np.concatenate([square[i, i + 1 :] for i in range(n)], dtype=np.float64)
+        matrix = np.concatenate([square[i, i + 1 :] for i in range(n)], dtype=np.float64)
+        return np.square(matrix, out=matrix) if kind == Linkage.WARD else matrix
     if len(rows) != n * (n - 1) // 2:
         raise ValueError(
             f"A 1D X is a condensed matrix, but its length, {len(rows)}, is not n (n - 1) / 2. For "
@@ -97,7 +96,15 @@ def _condensed_copy(rows: Rows, n: int, condensed: bool, threads: Threads) -> Ar
         )
     if survey(rows, threads).low[0] < 0:
         raise ValueError("A 1D X is a condensed matrix, but it has negative values.")
-    return rows.X[:, 0].astype(np.float64)
+    if kind == Linkage.SINGLE:
+        return np.require(rows.X[:, 0], np.float64, ["C", "A"])
+    matrix, write = np.empty(len(rows)), np.square if kind == Linkage.WARD else np.positive
+
+    def copy_block(block: Rows, place: slice) -> None:
+        write(block.X[:, 0], out=matrix[place], dtype=np.float64)
+
+    rows.blocks(copy_block, 16, threads)
+    return matrix
 
 
 def cut_tree(Z: Array, k: int, with_merges: bool = False) -> Array:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gmmcore._kernels import load_centroids
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array
 from gmmcore.cluster import centres as measure
@@ -39,37 +40,30 @@ class _Bounds(NamedTuple):
 
 
 def assignment_sums(
-    rows: Rows,
-    threads: Threads,
-    centres: Array,
-    bounds: _Bounds | None = None,
-    fingerprint: bool = False,
+    rows: Rows, threads: Threads, centres: Array, bounds: _Bounds | None = None
 ) -> Array:
     """For each centre, the sums of (x - centre, weight, count); then (inertia, fingerprint).
 
-    With `bounds`, they are the changes since the labels in it were given. Without, a
-    `fingerprint` of the labels can tell whether they have changed.
+    With `bounds`, they are the changes since the labels in it were given. Without, the
+    fingerprint of the labels can tell whether they have changed.
     """
-    kernel, (k, d) = measure.kernel_for(rows, centres), centres.shape
+    kernel, (k, d) = load_centroids(measure.lanes_for(rows, centres)), centres.shape
+    laid_out = kernel.Centres(centres)
 
     def assign_block(block: Rows, place: slice) -> Array:
-        sums = np.zeros((k + 1, d + 2))
         if bounds is None:
-            labels = np.full(len(block), -1, np.int32)
-            inertia = kernel.assign(block.X, block.weights, labels, sums[:k])
-            if fingerprint:
-                sums[k, 1] = (labels * (np.arange(len(block)) * 40_503 % 65_521 + 1)).sum()
+            state: tuple[Array, ...] = (np.full(len(block), -1, np.int32),)
         else:
-            labels, safe_until = bounds.labels[place], bounds.safe_until[place]
-            inertia = kernel.assign(
-                block.X, block.weights, labels, sums[:k], safe_until, bounds.drift
-            )
-        sums[k, 0] = block.refuse_values() if inertia is None else inertia
+            state = bounds.labels[place], bounds.safe_until[place], bounds.drift
+        sums = np.zeros((k + 1, d + 2))
+        assignment = kernel.Assignment(laid_out, block.X, block.weights, *state)
+        if not assignment.run(sums[:k]):
+            block.refuse_values()
+        sums[k, 0], sums[k, 1] = assignment.inertia, assignment.fingerprint >> 32
         return sums
 
-    return rows.blocks(
-        assign_block, measure.row_work(centres) / (1 if bounds is None else 4), threads
-    )
+    work = measure.row_work(centres) / (1 if bounds is None else 4)
+    return rows.blocks(assign_block, work, threads)
 
 
 class _Assigner:
@@ -90,7 +84,7 @@ class _Assigner:
 
     def assign(self, centres: Array) -> tuple[Array, float]:
         """The sums, and the inertia of the rows that were looked at."""
-        task = partial(assignment_sums, centres=centres, bounds=self.bounds, fingerprint=True)
+        task = partial(assignment_sums, centres=centres, bounds=self.bounds)
         result = self.source.total(task, self.threads)
         sums, fingerprint = result[:-1], result[-1, 1:2].tobytes() + result[:-1, -1].tobytes()
         self.unchanged = self.bounds is None and fingerprint == self.fingerprint

@@ -16,11 +16,11 @@ from gmmcore._threads import Threads
 from gmmcore._types import Array
 from gmmcore.cluster.tree import build_tree, over_leaves
 from gmmcore.data.labels import as_labels
-from gmmcore.data.rows import MOST_WORK
+from gmmcore.data.rows import LEAST_WORK, MOST_WORK
 from gmmcore.data.spaces import Space
 
 if TYPE_CHECKING:
-    from gmmcore._kernels.neighbors import Chain, Tree
+    from gmmcore._kernels.neighbors import Merger, Tree
 
 Show = Callable[[int], None]  # is told how many merges have been made
 
@@ -29,7 +29,8 @@ Show = Callable[[int], None]  # is told how many merges have been made
 MATRIX_SHARE, LEAST_MATRIX_SHARE = 0.45, 0.25
 SMALL_MATRIX = 600  # clusters
 # With many columns the tree prunes nothing, so up to 200 MB the whole matrix is the better deal.
-MANY_COLUMNS, MODEST_MATRIX = 32, 7000
+# Ward and single linkage search more cheaply than the other two, and need more columns for that.
+MANY_COLUMNS, VERY_MANY_COLUMNS, MODEST_MATRIX = 32, 96, 7000
 MATRIX_WORK = 250  # what an entry of the matrix costs over its life
 FEW_POINTS = 32
 
@@ -44,7 +45,7 @@ class Linkage(IntEnum):
 
 
 def _run(
-    chain: Chain,
+    chain: Merger,
     until: int,
     show: Show,
     done: int = 0,
@@ -63,17 +64,31 @@ def _renamed(merges: Array, rows: Array) -> Array:
 
 
 def on_matrix(matrix: Array, sizes: Array, linkage: Linkage, show: Show, done: int = 0) -> Array:
-    """From a condensed matrix, which is overwritten."""
+    """From a condensed matrix, squared for Ward. Only single linkage leaves it as it was."""
+    kernel, n = load_neighbors("float64"), len(sizes)
+    if linkage == Linkage.SINGLE:
+        return _run(kernel.Prim(matrix, n), n - 1, show, done)
+    merges = _run(kernel.MatrixChain(matrix, sizes, linkage), n - 1, show, done)
     if linkage == Linkage.WARD:
-        np.square(matrix, out=matrix)
-    merges = _run(
-        load_neighbors("float64").MatrixChain(matrix, sizes, linkage), len(sizes) - 1, show, done
-    )
-    merges[:, 2] = np.sqrt(np.maximum(merges[:, 2], 0)) if linkage == Linkage.WARD else merges[:, 2]
+        merges[:, 2] = np.sqrt(np.maximum(merges[:, 2], 0))
     return merges
 
 
-def single(space: Space, threads: Threads, show: Show) -> Array:
+def on_points(space: Space, linkage: Linkage, threads: Threads, show: Show) -> Array:
+    n, d = space.points.shape
+    by_members = linkage in (Linkage.COMPLETE, Linkage.AVERAGE)
+    wide = d > (MANY_COLUMNS if by_members else VERY_MANY_COLUMNS)
+    if (wide and n <= MODEST_MATRIX) or (by_members and n <= SMALL_MATRIX):
+        matrix = _between_groups(space, np.arange(n), np.arange(n + 1), linkage, threads)
+        if linkage == Linkage.WARD:
+            np.square(matrix, out=matrix)
+        return on_matrix(matrix, np.ones(n), linkage, show)
+    if by_members:
+        return _from_members(space, linkage, threads, show)
+    return (_ward if linkage == Linkage.WARD else _single)(space, threads, show)
+
+
+def _single(space: Space, threads: Threads, show: Show) -> Array:
     tree = build_tree(space.points, space.metric, threads)
     spanning, components = load_neighbors("float64").Spanning(tree), tree.n
     while components > 1:
@@ -127,7 +142,7 @@ class _Means(NamedTuple):
         return _Means(*(part.take(kept, axis=0) for part in self))
 
 
-def ward(space: Space, threads: Threads, show: Show) -> Array:
+def _ward(space: Space, threads: Threads, show: Show) -> Array:
     """Merge all mutual nearest neighbours at once, round after round.
 
     Ties or ever-growing gaps can leave few such pairs. Then a chain halves the clusters instead.
@@ -193,23 +208,29 @@ def _early_merges(
     ), slots[place]
 
 
-def from_members(space: Space, linkage: Linkage, threads: Threads, show: Show) -> Array:
+def _from_members(space: Space, linkage: Linkage, threads: Threads, show: Show) -> Array:
     """Complete or average linkage: by tree while that is cheaper, then on a matrix of the rest."""
-    n, first, slots = len(space.points), np.empty((0, 3)), np.arange(len(space.points))
-    if n > (SMALL_MATRIX if space.points.shape[1] <= MANY_COLUMNS else MODEST_MATRIX):
-        first, slots = _early_merges(space, linkage, threads, show)
+    first, slots = _early_merges(space, linkage, threads, show)
     clusters = as_labels(slots)
-    (order, starts), m = clusters.groups(), len(clusters.counts)
-    matrix = np.zeros(m * (m - 1) // 2)
-    size = max(96, int(min(n / 32, MOST_WORK / (n * space.pair_work))))
-    cuts = np.unique(starts.searchsorted(np.append(np.arange(0, n, size), n))).tolist()
+    order, starts = clusters.groups()
+    matrix = _between_groups(space, order, starts, linkage, threads)
+    rest = on_matrix(matrix, clusters.counts.astype(np.float64), linkage, show, len(first))
+    return np.concatenate([first, _renamed(rest, order[starts[:-1]])])
 
-    def fill(index: int) -> None:
-        low, high, greatest = cuts[index], cuts[index + 1], linkage == Linkage.COMPLETE
+
+def _between_groups(
+    space: Space, order: Array, starts: Array, linkage: Linkage, threads: Threads
+) -> Array:
+    """The condensed matrix of the groups order[starts[c] : starts[c + 1]]."""
+    n, m, row_work = len(order), len(starts) - 1, len(order) * space.pair_work
+    size = int(max(96, LEAST_WORK / row_work, min(n / 32, MOST_WORK / row_work)))
+    cuts = sorted({*starts.searchsorted(np.arange(0, n, size)).tolist(), m})
+    matrix, greatest = np.zeros(m * (m - 1) // 2), linkage == Linkage.COMPLETE
+
+    def fill(i: int) -> None:
         load_pairwise().between_groups(
-            space.points, space.metric, order, starts, low, high, greatest, matrix
+            space.points, space.metric, order, starts, cuts[i], cuts[i + 1], greatest, matrix
         )
 
     threads.total(fill, len(cuts) - 1)
-    rest = on_matrix(matrix, clusters.counts.astype(np.float64), linkage, show, n - m)
-    return np.concatenate([first, _renamed(rest, order[starts[:-1]])])
+    return matrix
