@@ -47,9 +47,8 @@ cdef class Assignment:
         cdef Batch batches[2]
         cdef Batch* batch = batches
         cdef Batch* following = batches + 1
-        cdef Py_ssize_t i, scanned
+        cdef Py_ssize_t scanned
         cdef bint summing = sums is not None
-        cdef const real* nearest = <real*>self.found.data()
         expect(not summing or sums.shape[0] == self.centres.k and sums.shape[1] == self.X.d + 2)
         expect(summing or not self.drift)
         with nogil:
@@ -61,22 +60,22 @@ cdef class Assignment:
                     break
                 if summing:
                     self.move(batch, &sums[0, 0])
-                for i in range(0 if summing else batch.count):
-                    (self.labels + batch.rows[0])[i] = <int>nearest[i]
+                else:
+                    self.copy_labels(batch)
                 batch, following = following, batch
         return batch.count == 0 and self.inertia < INFINITY
 
     cdef Py_ssize_t collect(self, Py_ssize_t row, Batch* batch) noexcept nogil:
         """List the next rows that need a look, and return where to go on."""
-        cdef Py_ssize_t count = 0, n = self.X.n
+        cdef Py_ssize_t i, count = 0, n = self.X.n
         cdef const double* safe_until = self.safe_until
         cdef const double* drift = self.drift
         cdef const int* labels = self.labels
         if not drift:
-            batch.count = min(<Py_ssize_t>TILE_ROWS, n - row)
-            for count in range(batch.count):
-                batch.rows[count] = row + count
-            return row + batch.count
+            count = min(<Py_ssize_t>TILE_ROWS, n - row)
+            for i in range(count):
+                batch.rows[i] = row + i
+            row += count
         while row < n and count < TILE_ROWS:
             batch.rows[count] = row
             count += safe_until[row] <= drift[max(labels[row], 0)]
@@ -126,11 +125,22 @@ cdef class Assignment:
     cdef inline double weight(self, Py_ssize_t row) noexcept nogil:
         return self.weights[row] if self.weights else 1
 
+    cdef void copy_labels(self, const Batch* batch) noexcept nogil:
+        cdef const real* nearest = <real*>self.found.data()
+        cdef int* labels = self.labels + batch.rows[0]
+        cdef Py_ssize_t i
+        for i in range(batch.count):
+            labels[i] = <int>nearest[i]
+
     cdef void move(self, const Batch* batch, double* sums) noexcept nogil:
         """Rows that change sides are listed first, since no branch could predict them."""
         cdef const real* nearest = <real*>self.found.data()
         cdef const real* squares = nearest + TILE_ROWS
         cdef const real* leads = squares + TILE_ROWS
+        cdef const double* weights = self.weights
+        cdef const double* drift = self.drift
+        cdef double* safe_until = self.safe_until
+        cdef int* labels = self.labels
         cdef int movers[TILE_ROWS]
         cdef Py_ssize_t i, row, count = 0
         cdef uint64_t fingerprint = self.fingerprint
@@ -138,18 +148,18 @@ cdef class Assignment:
         cdef int c
         for i in range(batch.count):
             row, c = batch.rows[i], <int>nearest[i]
-            inertia += self.weight(row) * squares[i]
+            inertia += squares[i] * (weights[row] if weights else 1)
             movers[count] = <int>i
-            count += c != self.labels[row]
-            if self.drift:
-                self.safe_until[row] = self.drift[c] + leads[i]
+            count += c != labels[row]
+            if drift:
+                safe_until[row] = drift[c] + leads[i]
             else:
                 fingerprint = (fingerprint + c) * 0x9E3779B97F4A7C15ULL
         self.inertia += inertia
         self.fingerprint = fingerprint
         for i in range(count):
             row, c = batch.rows[movers[i]], <int>nearest[movers[i]]
-            if self.labels[row] >= 0:
-                self.centres.add_row(&self.X, row, self.labels[row], -self.weight(row), sums)
+            if labels[row] >= 0:
+                self.centres.add_row(&self.X, row, labels[row], -self.weight(row), sums)
             self.centres.add_row(&self.X, row, c, self.weight(row), sums)
-            self.labels[row] = c
+            labels[row] = c

@@ -153,12 +153,17 @@ cdef class Centres:
             for row in range(X.n):
                 out[row] = self.squared(&X, row, labels[row])
 
-    cdef void fill_table(self, const Lanes* columns, Py_ssize_t rows, Lanes* table) noexcept nogil:
-        """A line of squared distances for each centre."""
+    cdef Py_ssize_t fill_table(
+        self, const Matrix* X, Py_ssize_t start, Lanes* columns, Lanes* table
+    ) noexcept nogil:
+        """Load a tile, write a line of squared distances for each centre, and return its rows."""
+        cdef Py_ssize_t rows = load_columns(X, start, columns)
+        cdef Ahead ahead = plan_ahead(X, start, VECTORS // STRIP)
         cdef Lanes sums[GROUP * STRIP]
         cdef Py_ssize_t strip, first
         cdef int c, v
         for strip in range(vectors_for(rows) // STRIP):
+            look_ahead(&ahead)
             first = 0
             while first < self.k:
                 self.measure(columns + strip * STRIP, first, sums)
@@ -166,6 +171,7 @@ cdef class Centres:
                     for v in range(STRIP if first + c < self.k else 0):
                         table[(first + c) * VECTORS + strip * STRIP + v] = sums[c * STRIP + v]
                 first += GROUP
+        return rows
 
     def distances(self, block, real[:, ::1] out):
         """Write each row's distance from each centre. Return whether all are finite."""
@@ -177,8 +183,7 @@ cdef class Centres:
         expect(X.d == self.d and out.shape[0] == X.n and out.shape[1] == self.k)
         with nogil:
             while start < X.n:
-                rows = load_columns(&X, start, columns.data())
-                self.fill_table(columns.data(), rows, table.data())
+                rows = self.fill_table(&X, start, columns.data(), table.data())
                 for c in range(self.k):
                     for v in range(c * VECTORS, c * VECTORS + vectors_for(rows)):
                         table[v] = square_root(table[v])
@@ -191,3 +196,4 @@ cdef class Centres:
 include "assignment.pxi"
 include "seeding.pxi"
 include "fuzzy.pxi"
+include "crispness.pxi"

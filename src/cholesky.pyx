@@ -24,6 +24,15 @@ def factors(const double[:, :, ::1] covariances, double[:, :, ::1] out):
                 out[c, 0, 0] = NAN
 
 
+def all_upper(const double[:, ::1] rows):
+    """Whether the d x d matrices that these rows make up are all zero below their diagonals."""
+    cdef Py_ssize_t i, j, count = 0, d = rows.shape[1]
+    for i in range(rows.shape[0]):
+        for j in range(i % d):
+            count += rows[i, j] != 0
+    return count == 0
+
+
 def precisions(const double[:, :, ::1] factors, double[:, :, ::1] out):
     cdef Py_ssize_t c, d = factors.shape[1]
     cdef vector[double] line = vector[double](d)

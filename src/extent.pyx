@@ -18,13 +18,16 @@ def extent(block, const double[::1] row_weights, double[::1] low, double[::1] hi
     cdef vector[Lanes] most = vector[Lanes](X.d, -INFINITY)
     cdef Lanes weights[VECTORS]
     cdef Lanes x, below, above, zero = 0.0
+    cdef Ahead ahead
     cdef Py_ssize_t start = 0, rows, j, v
     expect(low.shape[0] == X.d == high.shape[0])
     with nogil:
         while start < X.n:
             rows = load_columns(&X, start, columns.data())
             load_weights(given, start, rows, weights)
+            ahead = plan_ahead(&X, start, X.d)
             for j in range(X.d):
+                look_ahead(&ahead)
                 below, above = least[j], most[j]
                 for v in range(vectors_for(rows)):
                     x = columns[j * VECTORS + v]

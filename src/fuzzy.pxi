@@ -67,8 +67,7 @@ def memberships(Centres centres, block, double m, real[:, ::1] out):
     expect(X.d == centres.d and out.shape[0] == X.n and out.shape[1] == k)
     with nogil:
         while start < X.n:
-            rows = load_columns(&X, start, columns.data())
-            centres.fill_table(columns.data(), rows, table.data())
+            rows = centres.fill_table(&X, start, columns.data(), table.data())
             to_memberships(table.data(), k, vectors_for(rows), m, False, shared)
             for v in range(vectors_for(rows)):
                 zero += shared[v].least * 0.0
@@ -111,10 +110,9 @@ def fuzzy_step(
     expect(d == centres.d and sums.shape[0] == k and sums.shape[1] == d + 1)
     with nogil:
         while start < X.n:
-            rows = load_columns(&X, start, columns.data())
+            rows = centres.fill_table(&X, start, columns.data(), table.data())
             vectors = vectors_for(rows)
             load_weights(given, start, rows, weights)
-            centres.fill_table(columns.data(), rows, table.data())
             to_memberships(table.data(), k, vectors, m, True, shared)
             for v in range(vectors):
                 inertia += weights[v] * shared[v].least
@@ -133,28 +131,3 @@ def fuzzy_step(
                     add_pull(&columns[j * VECTORS], line, vectors, centre + j, 1, &sums[c, j])
             start += rows
     return total(objective), total(inertia)
-
-
-def crispness(block):
-    """The sums of u^2 and of -u log u; None unless each row is non-negative and adds up to 1."""
-    cdef Matrix U = borrow(block)
-    cdef vector[Lanes] columns = vector[Lanes](U.d * VECTORS)
-    cdef Lanes weights[VECTORS]
-    cdef Lanes u, mass, squares = 0.0, entropy = 0.0
-    cdef Py_ssize_t start = 0, rows, c, v
-    cdef unsigned wrong = 0
-    with nogil:
-        while start < U.n:
-            rows = load_columns(&U, start, columns.data())
-            load_weights(NULL, start, rows, weights)
-            for v in range(vectors_for(rows)):
-                mass = -1.0
-                for c in range(U.d):
-                    u = columns[c * VECTORS + v]
-                    mass += u
-                    wrong |= less_bits(u, 0.0)
-                    squares += weights[v] * u * u
-                    entropy += weights[v] * u * logarithm(maximum(1.0, 1.0 / maximum(1e-300, u)))
-                wrong |= ~less_bits(absolute(mass), 1e-4) & (1 << WIDTH) - 1
-            start += rows
-    return None if wrong else (total(squares), total(entropy))

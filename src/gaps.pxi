@@ -170,16 +170,24 @@ cdef class Gaps:
         return z
 
     cdef Lanes squared_distance(self, Py_ssize_t gap, Py_ssize_t group) noexcept nogil:
-        cdef Py_ssize_t j, d = self.model.d
+        cdef Py_ssize_t j, p, d = self.model.d, singly = d % PANEL if self.model.matrices else d
         cdef const Lanes* z = self.fill(gap, group)
         cdef const Lanes* factor = &self.model.factors[group * self.model.size]
+        cdef Lanes panel[PANEL]
         cdef Lanes projection, result = 0.0
-        for j in range(d):
-            if self.model.matrices:
-                projection = dot(factor + j, d, z, j + 1)
-            else:
-                projection = factor[j] * z[j]
+        cdef int i
+        for j in range(singly):
+            projection = dot(factor + j, d, z, j + 1) if self.model.matrices else factor[j] * z[j]
             result += projection * projection
+        j = singly
+        while j < d:
+            clear(panel, PANEL)
+            for p in range(j + PANEL):
+                for i in range(PANEL):
+                    panel[i] += factor[p * d + j + i] * z[p]
+            for i in range(PANEL):
+                result += panel[i] * panel[i]
+            j += PANEL
         return result
 
     cdef inline Lanes shares(self, Py_ssize_t gap, Py_ssize_t group, real peak) noexcept nogil:

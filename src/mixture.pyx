@@ -68,7 +68,7 @@ cdef class Tile:
 
     cdef bint advance(self) noexcept nogil:
         """Load the next rows, if there are any."""
-        cdef Py_ssize_t groups = self.n_active.size() // GROUP + 1
+        cdef Py_ssize_t k = self.n_active.size(), groups = k // GROUP + k % GROUP
         self.start += self.rows
         if self.finished():
             return False

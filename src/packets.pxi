@@ -26,7 +26,7 @@ cdef class Packet:
     def __cinit__(self, Tree home, Tree tree):
         expect(home.d == tree.d)
         self.home, self.tree = home, tree
-        self.lines.resize(GROUP * LINE)
+        self.lines.resize(SHARERS * LINE)
 
     cdef void begin(self, Py_ssize_t leaf, real limit) noexcept nogil:
         cdef int i, node = self.home.leaves[leaf]
@@ -101,7 +101,7 @@ cdef class Packet:
 
         With many columns, the next points in the mask share the loads of the leaf.
         """
-        cdef const real* points[GROUP]
+        cdef const real* points[SHARERS]
         cdef const real* first = self.home.column(0) + self.start
         cdef uint64_t rest = self.mask
         cdef int p
@@ -109,12 +109,12 @@ cdef class Packet:
         if self.ahead and lowest_bit(self.ahead) == i:
             self.line += LINE
             self.ahead &= self.ahead - 1
-        elif self.tree.d > 4 and count_bits(rest) >= GROUP - 1:
-            for p in range(1, GROUP):
+        elif self.tree.d > 4 and count_bits(rest) >= SHARERS - 1:
+            for p in range(1, SHARERS):
                 points[p] = first + lowest_bit(rest)
                 rest &= rest - 1
             self.line, self.ahead = self.lines.data(), self.mask ^ rest
-            self.tree.measure(points, GROUP, self.home.step, leaf, self.line)
+            self.tree.measure(points, SHARERS, self.home.step, leaf, self.line)
         else:
             self.line, self.ahead = self.lines.data(), 0
             self.tree.measure(points, 1, self.home.step, leaf, self.line)

@@ -24,9 +24,8 @@ def try_seeds(
     expect(potentials.shape[0] * TILE_ROWS >= X.n)
     with nogil:
         while start < X.n:
-            rows = load_columns(&X, start, columns.data())
+            rows = centres.fill_table(&X, start, columns.data(), table.data())
             load_weights(given, start, rows, weights)
-            centres.fill_table(columns.data(), rows, table.data())
             before = &nearest[start]
             for i in range(rows):
                 before[i] = accepted[i] = min(before[i], accepted[i])

@@ -9,7 +9,7 @@ from simd cimport WIDTH, Lanes, load, prefetch, real, store, transpose_square
 
 cdef extern from *:
     """
-    [[maybe_unused]] constexpr int STRIP = 3, GROUP = REGISTERS / 8;
+    [[maybe_unused]] constexpr int STRIP = 3, GROUP = REGISTERS > 16 ? 4 : 3;
     constexpr int TILE_ROWS = 1920 / sizeof(real), VECTORS = TILE_ROWS / WIDTH;
     """
     enum:
@@ -76,12 +76,24 @@ cdef inline void transpose_rows(
     const real* source, Py_ssize_t source_step, const Py_ssize_t* chosen, real* target,
     Py_ssize_t target_step, Py_ssize_t rows, Py_ssize_t columns,
 ) noexcept nogil:
-    """target[j, i] = source[chosen[i], j], where NULL chooses all. Squares overlap at the edges."""
+    """target[j, i] = source[chosen[i], j], for rising `chosen`; NULL chooses all.
+
+    Squares overlap at the edges. If rows are shorter than a vector, loads run on into the next.
+    """
     cdef Lanes square[WIDTH]
-    cdef Py_ssize_t i, j, top, left, row, lane
+    cdef Py_ssize_t i, j, left, row, lane, top = 0
     if rows < WIDTH or columns < WIDTH:
+        while 2 < columns == source_step and (rows - top - WIDTH + 1) * columns >= WIDTH:
+            for lane in range(WIDTH):
+                row = chosen[top + lane] if chosen else top + lane
+                square[lane] = load(source + row * source_step)
+            transpose_square(square)
+            for lane in range(WIDTH):
+                if lane < columns:
+                    store(target + lane * target_step + top, square[lane])
+            top += WIDTH
         for j in range(columns):
-            for i in range(rows):
+            for i in range(top, rows):
                 target[j * target_step + i] = source[(chosen[i] if chosen else i) * source_step + j]
         return
     for i in range((rows + WIDTH - 1) // WIDTH):

@@ -84,6 +84,16 @@ def test_assigning_to_the_attributes_changes_the_model():
     assert_array_equal(blank.predict(X), 1 - source.predict(X))
 
 
+@pytest.mark.parametrize("family", ["full", "tied"])
+def test_a_lower_triangular_factor_means_what_it_does_in_scikit_learn(family):
+    ours = GaussianMixture(2, covariance_type=family, random_state=0).fit(X)
+    theirs = ours.to_sklearn()
+    for model in (ours, theirs):
+        model.precisions_cholesky_ = np.linalg.cholesky(model.precisions_)
+    for model in (ours, GaussianMixture.from_sklearn(theirs)):
+        assert_allclose(model.score_samples(X), theirs.score_samples(X), rtol=1e-10)
+
+
 def test_no_table_of_rows_by_components_is_made():
     rows = np.random.default_rng(0).integers(0, 255, (400_000, 4), np.uint8)
     model = GaussianMixture(32, init_params="kmeans", max_iter=2, random_state=0)

@@ -62,8 +62,8 @@ def assignment_sums(
         sums[k, 0], sums[k, 1] = assignment.inertia, assignment.fingerprint >> 32
         return sums
 
-    work = measure.row_work(centres) / (1 if bounds is None else 4)
-    return rows.blocks(assign_block, work, threads)
+    work = measure.row_work(centres)  # without bounds, every row is summed as well
+    return rows.blocks(assign_block, work + 128 if bounds is None else work / 4, threads)
 
 
 class _Assigner:

@@ -92,13 +92,18 @@ class Rows(Source):
         taken.chunk = self.chunk
         return taken
 
+    def _readable(self) -> bool:
+        """Whether `take` would have nothing to convert."""
+        X, weights = self.X, self.weights
+        plain = weights is None or (weights.dtype == np.float64 and weights.flags.c_contiguous)
+        return plain and X.dtype == self.dtype and X.flags.aligned
+
     def blocks(self, task: Callable[[Rows, slice], T], row_work: float, threads: Threads) -> T:
         """Add up `task(block, its place)` over blocks. A row costs `row_work` multiply-adds."""
         n = len(self.X)
         if n <= TILE_ROWS:
             place = slice(0, n)
-            ready = self.weights is None and self.X.dtype == self.dtype and self.X.flags.aligned
-            return task(self if ready else self.take(place), place)
+            return task(self if self._readable() else self.take(place), place)
         size = int(max(LEAST_WORK / row_work, n / ENOUGH_BLOCKS, 2 * TILE_ROWS))
         size = int(min(size, MOST_WORK / row_work, MOST_VALUES / self.n_features))
         count = max(1, n // max(size, TILE_ROWS))

@@ -94,6 +94,10 @@ class Family(ABC):
     def inverse(self, covariances: Array) -> Array:
         return self.precisions(self.factors(covariances))
 
+    def upper(self, factors: Array) -> Array:
+        """U from any F with F F' the precision, such as NumPy's lower triangular one."""
+        return factors
+
     def lines(self, factors: Array) -> Array:
         """The factors as the kernel takes them."""
         return factors.reshape(len(factors), -1)
@@ -115,7 +119,10 @@ def _each_matrix(write: Callable[[Array, Array], None], matrices: Array, threads
     def write_some(index: int) -> None:
         write(stack[index * size : (index + 1) * size], out[index * size : (index + 1) * size])
 
-    threads.total(write_some, -(-len(stack) // size))
+    if len(stack) <= size:
+        write(stack, out)
+    else:
+        threads.total(write_some, -(-len(stack) // size))
     return out.reshape(matrices.shape)
 
 
@@ -161,6 +168,11 @@ class Full(Family):
 
     def covariances(self, factors: Array, threads: Threads = SERIAL) -> Array:
         return _each_matrix(load_cholesky().covariances, factors, threads)
+
+    def upper(self, factors: Array) -> Array:
+        if load_cholesky().all_upper(factors.reshape(-1, factors.shape[-1])):
+            return factors
+        return self.factors(self.inverse(factors @ factors.swapaxes(-1, -2)))
 
     def precision_diagonals(self, factors: Array) -> Array:
         return np.einsum("...ij,...ij->...i", factors, factors).reshape(-1, factors.shape[-1])

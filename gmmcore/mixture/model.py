@@ -66,6 +66,7 @@ class MixtureModel(Estimator):
                 f"The fitted attributes are not those of covariance_type={family.name!r}. Set it "
                 "back, or fit again without warm_start."
             )
+        factors = family.upper(factors)
         if hasattr(self, "covariances_"):
             covariances = np.ascontiguousarray(self.covariances_, np.float64)
         else:

@@ -195,7 +195,9 @@ class Search:
         small = sizes < FEW_SAMPLED
         bulk = fair.select(np.flatnonzero(~small)) if not small.all() else fair
         scores = scoring.log_densities(self.sample, threads, bulk)
-        below = float(np.partition(scores, len(scores) // 500)[len(scores) // 500]) - STRAY_MARGIN
+        # Rows that a fit has not seen score lower, by a nat for each parameter a sampled row.
+        margin = STRAY_MARGIN + bulk.n_free() / len(scores)
+        below = float(np.partition(scores, len(scores) // 500)[len(scores) // 500]) - margin
         score = partial(scoring.log_densities, parameters=bulk)
         strays = lowest_rows(self.whole.source, score, MOST_STRAYS, threads, below)
         if not len(strays):
