@@ -5,7 +5,7 @@ the triangular T with U = U_new T (its diagonal as logs), all scaled by sqrt(wei
 complete-data information is the identity, so EM's step is the gradient, and units drop out.
 """
 cimport cython
-from libc.math cimport exp, log, sqrt
+from libc.math cimport exp, fabs, log, sqrt
 from libcpp.vector cimport vector
 
 from triangular cimport *
@@ -78,7 +78,7 @@ cdef class Frame:
         return step_out
 
     def follow(self, const double[::1] step):
-        """The (weights, means, factors) at these coordinates."""
+        """The (weights, means, factors) at these coordinates; None if they leave float64's range."""
         cdef Py_ssize_t c, i, j, d = self.d, width = self.factors.shape[1]
         weights_out, means_out = np.empty(self.weights.shape[0]), np.empty((self.k, d))
         factors_out = np.empty((self.factors.shape[0], width))
@@ -126,7 +126,20 @@ cdef class Frame:
                     subtract_multiple(
                         line + j + 1, line[j], ratio.data() + j * d + j + 1, d - j - 1
                     )
-        return weights_out, means_out, factors_out
+        if self.in_range(weights, factors):
+            return weights_out, means_out, factors_out
+
+    cdef bint in_range(self, const double[::1] weights, const double[:, ::1] factors) noexcept:
+        cdef Py_ssize_t c, i, width = factors.shape[1], between = self.d + 1 if self.matrices else 1
+        cdef bint sound = True
+        for c in range(weights.shape[0]):
+            sound &= weights[c] > 0
+        for c in range(factors.shape[0]):
+            for i in range(width):
+                sound &= fabs(factors[c, i]) < 1e145
+            for i in range(min(width, self.d)):
+                sound &= factors[c, i * between] > 1e-145
+        return sound
 
 
 cdef double dot(const double* a, const double* b, Py_ssize_t n) noexcept:

@@ -188,17 +188,13 @@ cdef class Moments:
 
     def __iadd__(self, Moments other):
         """Add sums that were taken about the same centres."""
-        cdef size_t i
         expect((self.form, self.k, self.d) == (other.form, other.k, other.d))
         self.log_likelihood += other.log_likelihood
         self.entropy += other.entropy
         self.background += other.background
-        for i in range(self.weights.size()):
-            self.weights[i] += other.weights[i]
-        for i in range(self.first.size()):
-            self.first[i] += other.first[i]
-        for i in range(self.second.size()):
-            self.second[i] += other.second[i]
+        add_all(self.weights, other.weights)
+        add_all(self.first, other.first)
+        add_all(self.second, other.second)
         return self
 
     def about_means(self, const double[:] floor, double limit):
@@ -240,6 +236,14 @@ cdef class Moments:
                 left = scatter[c, j * (d + 1) if matrices else j] + pool.weight[0] * floor[j]
                 sound = sound and doubt.back() <= left < INFINITY
         return weights_out, means_out, scatter_out, None if sound else np.reshape(doubt, (slots, d))
+
+
+cdef void add_all(vector[double]& totals, const vector[double]& terms) noexcept nogil:
+    cdef double* target = totals.data()
+    cdef const double* source = terms.data()
+    cdef size_t i
+    for i in range(totals.size()):
+        target[i] += source[i]
 
 
 cdef void copy_second(Sums sums, Py_ssize_t d, bint matrix, double* target) noexcept nogil:

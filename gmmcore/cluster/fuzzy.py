@@ -14,7 +14,7 @@ from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data, Seed
 from gmmcore.cluster import centres as measure
 from gmmcore.cluster.base import Callback, CentreClusterer
-from gmmcore.cluster.lloyd import assignment_sums
+from gmmcore.cluster.lloyd import assignment_sums, moved_by
 from gmmcore.data import Rows, Source, as_source
 from gmmcore.data.survey import Survey, survey
 from gmmcore.exceptions import ConvergenceWarning, DegenerateDataWarning, warn
@@ -154,7 +154,7 @@ class FuzzyCMeans(CentreClusterer):
         if not isinstance(self.init, str):
             return seeds
         sums = source.total(partial(assignment_sums, centres=seeds), threads)[:-1]
-        return seeds + sums[:, :-2] / np.where(sums[:, -1:] > 0, sums[:, -2:-1], np.inf)
+        return moved_by(seeds, sums[:, :-2], sums[:, -2])
 
     def _run(
         self,
@@ -173,7 +173,7 @@ class FuzzyCMeans(CentreClusterer):
             spread = sums[-1, 1] / weight
             if converged or stopped or len(history) > self.max_iter:
                 return _Run(centres, history, spread, converged, stopped)
-            moved = centres + sums[:-1, :-1] / np.where(sums[:-1, -1:] > 0, sums[:-1, -1:], np.inf)
+            moved = moved_by(centres, sums[:-1, :-1], sums[:-1, -1])
             converged = bool(np.square(moved - centres).sum(axis=1).max() <= self.tol**2 * spread)
             centres = moved
             stopped = observe is not None and bool(observe(len(history), centres))

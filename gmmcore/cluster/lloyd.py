@@ -66,6 +66,11 @@ def assignment_sums(
     return rows.blocks(assign_block, work + 128 if bounds is None else work / 4, threads)
 
 
+def moved_by(centres: Array, pulls: Array, weights: Array) -> Array:
+    """Means, from the weighted sums of x - centre. A centre of no weight stays where it is."""
+    return centres + pulls / np.where(weights > 0, weights, np.inf)[:, None]
+
+
 class _Assigner:
     """Assigns rows step after step, knowing that each centre is the mean of its last rows."""
 
@@ -149,7 +154,7 @@ def lloyd(
     while n_iter < max_iter and not stopped:
         n_iter += 1
         refilled = not sums[:, -1].all() and _refill(source, centres, sums, threads)
-        moved = centres + sums[:, :-2] / np.where(sums[:, -1:] > 0, sums[:, -2:-1], np.inf)
+        moved = moved_by(centres, sums[:, :-2], sums[:, -2] * (sums[:, -1] > 0))
         squares = np.square(moved - centres).sum(axis=1)
         centres, shift = moved, squares.sum()
         stopped = observe is not None and bool(observe(n_iter, centres))

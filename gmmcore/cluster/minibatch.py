@@ -15,7 +15,7 @@ from gmmcore._types import Array, Data, Seed
 from gmmcore.cluster import centres as measure
 from gmmcore.cluster.base import Callback
 from gmmcore.cluster.kmeans import MeansClusterer
-from gmmcore.cluster.lloyd import assignment_sums, mean_variance
+from gmmcore.cluster.lloyd import assignment_sums, mean_variance, moved_by
 from gmmcore.cluster.seeding import random_seeds
 from gmmcore.data import Rows, Source, all_rows, as_source
 from gmmcore.data.sampling import draw_sample
@@ -34,8 +34,7 @@ class _Learner:
         """Take a batch, and return its assignment's sums."""
         sums = assignment_sums(batch, threads, self.centres)
         self.counts = self.counts + sums[:-1, -2]
-        divisors = np.where(self.counts > 0, self.counts, np.inf)
-        self.centres = self.centres + sums[:-1, :-2] / divisors[:, None]
+        self.centres = moved_by(self.centres, sums[:-1, :-2], self.counts)
         self.waited += len(batch)
         if self.waited >= 10 * len(self.counts) or not self.counts.all():
             self.waited = 0
@@ -44,9 +43,9 @@ class _Learner:
 
     def _reassign(self, batch: Rows, rng: np.random.RandomState) -> None:
         """Move the centres that hardly get rows onto random rows, half a batch's worth at most."""
-        starved = np.flatnonzero(self.counts < self.ratio * self.counts.max())
-        starved = starved[self.counts[starved].argsort()[: len(batch) // 2]]
-        if len(starved):
+        (starved,) = (self.counts < self.ratio * self.counts.max()).nonzero()
+        if len(starved) and len(batch) > 1:
+            starved = starved[self.counts[starved].argsort()[: len(batch) // 2]]
             self.centres[starved] = batch.X[random_seeds(batch, len(starved), rng)]
             self.counts[starved] = np.delete(self.counts, starved).min()
 

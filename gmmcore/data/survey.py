@@ -58,12 +58,12 @@ def survey(source: Source, threads: Threads, gaps: bool = False, whole: bool = T
     source.locate()
     result = source.total(partial(_survey_rows, gaps=gaps), threads)
     require_weight(result.weight)
-    width = result.high - result.low
-    for index in np.flatnonzero(whole & (width != 0) & (width < 1 / LARGEST)).tolist():
-        if width[index] < 0:
+    for index, width in enumerate((result.high - result.low).tolist() if whole else []):
+        if width < 0:
             raise ValueError(f"Nothing is observed in {source.column(index)} of X. Drop it.")
-        raise ValueError(
-            f"The values in {source.column(index)} of X span only {width[index]:.3g}, which is "
-            "too small: their squares underflow. Rescale the column."
-        )
+        if 0 < width < 1 / LARGEST:
+            raise ValueError(
+                f"The values in {source.column(index)} of X span only {width:.3g}, which is too "
+                "small: their squares underflow. Rescale the column."
+            )
     return result

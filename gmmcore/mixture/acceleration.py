@@ -10,8 +10,6 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from gmmcore._kernels import load_acceleration
 from gmmcore._types import Array
 from gmmcore.mixture.em import Problem, Step
@@ -52,7 +50,8 @@ def accelerated_steps(problem: Problem, parameters: Parameters) -> Iterator[Step
             curvature.learn(step, last_gradient - gradient, FLATTEST)
             limit = min(LONGEST, math.sqrt(max(promise, GROWTH**2 * kernel.squared_length(step))))
             step = curvature.direction(gradient, STRETCH)
-            step *= min(1.0, limit / (math.sqrt(kernel.squared_length(step)) or 1.0))
+            if (length := math.sqrt(kernel.squared_length(step))) > limit:
+                step *= limit / length
             outcome = _attempt(problem, parameters, frame, step, log_likelihood)
         if outcome is None:
             curvature.forget()
@@ -71,11 +70,12 @@ def _attempt(
 ) -> tuple[Parameters, float, Parameters] | None:
     """The mixture at `step`, its log-likelihood and its successor, unless it is worse."""
     family = problem.family
-    weights, means, factors = frame.follow(step)
+    if (reached := frame.follow(step)) is None:
+        return None
+    weights, means, factors = reached
     factors = factors.reshape(family.shape(*means.shape))
-    with np.errstate(all="ignore"):
-        covariances = family.covariances(factors, problem.threads)
-    if not (weights.min() > 0 and covariances.max() < 1e290 and abs(factors).max() < 1e145):
+    covariances = family.covariances(factors, problem.threads)
+    if not covariances.max() < 1e290:
         return None
     noise = origin.noise and origin.noise._replace(weight=weights[-1])
     trial = Parameters(

@@ -43,25 +43,33 @@ class Problem:
     noise_box: Array | None = None
     fixed: Given = Given()  # noqa: RUF009
 
-    def expect(self, parameters: Parameters, safely: bool = False, **options: bool) -> Statistics:
+    def expect(
+        self, parameters: Parameters, safely: bool = False, entropy: bool = False
+    ) -> Statistics:
         """The E-step: one pass over the data."""
         floor = self.ridge.variances
 
         def sum_about(centres: Array, safely: bool) -> Statistics:
             task = partial(
-                statistics, centres=centres, safely=safely, parameters=parameters, floor=floor
+                statistics,
+                centres=centres,
+                safely=safely,
+                parameters=parameters,
+                floor=floor,
+                entropy=entropy,
             )
-            return self.source.total(partial(task, **options), self.threads)
+            return self.source.total(task, self.threads)
 
         return accurately(sum_about, parameters.means, floor, safely)
 
     def maximize(self, statistics: Statistics) -> Parameters:
         """The M-step."""
-        family, fixed, total = self.family, self.fixed, statistics.weights.sum()
+        family, fixed, masses = self.family, self.fixed, statistics.weights.tolist()
+        total = sum(masses)
         if fixed.means is not None:
             statistics = statistics.about(fixed.means)
         weights, means = statistics.weights / (total or 1), statistics.means
-        emptied = weights.min() < EMPTY
+        emptied = min(masses) < EMPTY * (total or 1)
         counts = np.maximum(statistics.weights, 1e-300) if emptied else statistics.weights
         covariances = family.estimate(statistics.scatter, counts)
         self.ridge.add_to(family, covariances)
