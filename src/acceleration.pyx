@@ -78,7 +78,7 @@ cdef class Frame:
         return step_out
 
     def follow(self, const double[::1] step):
-        """The (weights, means, factors) at these coordinates; None if they leave float64's range."""
+        """The (weights, means, factors) at these coordinates; None if they are out of range."""
         cdef Py_ssize_t c, i, j, d = self.d, width = self.factors.shape[1]
         weights_out, means_out = np.empty(self.weights.shape[0]), np.empty((self.k, d))
         factors_out = np.empty((self.factors.shape[0], width))

@@ -99,7 +99,9 @@ cdef class Centres:
                 best, least = c, distance
         return best
 
-    cdef inline void measure(self, const Lanes* strip, Py_ssize_t first, Lanes* sums) noexcept nogil:
+    cdef inline void measure(
+        self, const Lanes* strip, Py_ssize_t first, Lanes* sums
+    ) noexcept nogil:
         """A strip's squared distances from a GROUP of centres."""
         squared_distances(strip, self.d, &self.rounded[first * self.d], NULL, GROUP, sums)
 

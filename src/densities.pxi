@@ -152,6 +152,7 @@ cdef class Densities:
         """Every component's log-densities. Callers pass constants, for the compiler to fold."""
         cdef const Lanes* columns = tile.columns.data()
         cdef Py_ssize_t strip, first = 0
+        cdef int group = SMALL_GROUP if form == DIAGONAL else GROUP
         if form == SHARED:
             for strip in range(tile.vectors // STRIP):
                 whiten(
@@ -159,9 +160,9 @@ cdef class Densities:
                     tile.centred.data(), NULL, tile.whitened.data() + strip * STRIP,
                 )
             columns = tile.whitened.data() + (round_up(d, PANEL) - d) * VECTORS
-        while form != FULL and first + GROUP <= self.k:
-            self.fill_lines(tile, columns, first, GROUP, form, d)
-            first += GROUP
+        while form != FULL and first + group <= self.k:
+            self.fill_lines(tile, columns, first, group, form, d)
+            first += group
         while first < self.k:
             self.fill_lines(tile, columns, first, 1, form, d)
             first += 1

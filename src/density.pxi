@@ -39,9 +39,8 @@ cdef class Density:
     def __cinit__(
         self, Tree tree, const double[:, ::1] points, double radius, real inner, real outer
     ):
-        self.tree, self.points, self.radius, self.inner, self.outer = (
-            tree, points, radius, inner, outer
-        )
+        self.tree, self.points = tree, points
+        self.radius, self.inner, self.outer = radius, inner, outer
         self.cores.resize(tree.n_nodes())
         self.lonely.resize(tree.n_nodes())
 

@@ -5,7 +5,7 @@
 """
 cimport cython
 from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t
 from libcpp.vector cimport vector
 
 from simd cimport *

@@ -26,7 +26,7 @@ cdef class Packet:
     def __cinit__(self, Tree home, Tree tree):
         expect(home.d == tree.d)
         self.home, self.tree = home, tree
-        self.lines.resize(SHARERS * LINE)
+        self.lines.resize(SMALL_GROUP * LINE)
 
     cdef void begin(self, Py_ssize_t leaf, real limit) noexcept nogil:
         cdef int i, node = self.home.leaves[leaf]
@@ -42,9 +42,8 @@ cdef class Packet:
         """Take the next node in hand, if the walk is not over."""
         while self.depth and self.open:
             self.depth -= 1
-            self.node, self.mask = (
-                self.stack[self.depth].node, self.stack[self.depth].mask & self.open
-            )
+            self.node = self.stack[self.depth].node
+            self.mask = self.stack[self.depth].mask & self.open
             if self.mask:
                 return True
         return False
@@ -101,7 +100,7 @@ cdef class Packet:
 
         With many columns, the next points in the mask share the loads of the leaf.
         """
-        cdef const real* points[SHARERS]
+        cdef const real* points[SMALL_GROUP]
         cdef const real* first = self.home.column(0) + self.start
         cdef uint64_t rest = self.mask
         cdef int p
@@ -109,12 +108,12 @@ cdef class Packet:
         if self.ahead and lowest_bit(self.ahead) == i:
             self.line += LINE
             self.ahead &= self.ahead - 1
-        elif self.tree.d > 4 and count_bits(rest) >= SHARERS - 1:
-            for p in range(1, SHARERS):
+        elif self.tree.d > 4 and count_bits(rest) >= SMALL_GROUP - 1:
+            for p in range(1, SMALL_GROUP):
                 points[p] = first + lowest_bit(rest)
                 rest &= rest - 1
             self.line, self.ahead = self.lines.data(), self.mask ^ rest
-            self.tree.measure(points, SHARERS, self.home.step, leaf, self.line)
+            self.tree.measure(points, SMALL_GROUP, self.home.step, leaf, self.line)
         else:
             self.line, self.ahead = self.lines.data(), 0
             self.tree.measure(points, 1, self.home.step, leaf, self.line)

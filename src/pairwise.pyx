@@ -177,9 +177,8 @@ def separations(
                     line = strip.line(&order[0], 0, i, order.shape[0])
                     for v in range(STRIP):
                         if extremes:
-                            sums[v], least[v] = (
-                                maximum(sums[v], line[v]), minimum(least[v], line[v])
-                            )
+                            sums[v] = maximum(sums[v], line[v])
+                            least[v] = minimum(least[v], line[v])
                         else:
                             sums[v] += line[v]
                 for v in range(STRIP):

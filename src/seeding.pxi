@@ -47,9 +47,8 @@ def find_seed(
     cdef double mass
     expect(X.d == winner.d and nearest.shape[0] == X.n)
     for row in range(X.n):
-        mass = min(
-            <double>nearest[row], winner.squared(&X, row, 0)
-        ) * (weights[row] if weights else 1)
+        mass = min(<double>nearest[row], winner.squared(&X, row, 0))
+        mass *= weights[row] if weights else 1
         target -= mass
         if mass > 0:
             last = row

@@ -1,6 +1,7 @@
 // Vector primitives. `Lanes` holds WIDTH values of type `real`; the build chooses both.
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <cmath>
 #include <cstdint>
@@ -147,6 +148,26 @@ PRIMITIVE unsigned less_bits(Lanes a, Lanes b) {
     unsigned bits = 0;
     for (int i = 0; i < WIDTH; i++) bits |= unsigned(a.v[i] < b.v[i]) << i;
     return bits;
+#endif
+}
+
+// Packs the lanes whose bits are set at `to`, which must have room for a whole vector.
+PRIMITIVE void store_chosen(real *to, Lanes x, unsigned bits) {
+#if defined(GMMCORE_VECTOR_TYPES) && defined(__AVX512F__)
+    store(to, SINGLE ? (Reals)_mm512_maskz_compress_ps(bits, (__m512)x.v)
+                     : (Reals)_mm512_maskz_compress_pd(bits, (__m512d)x.v));
+#elif defined(GMMCORE_VECTOR_TYPES) && defined(__AVX2__)
+    static constexpr auto SOURCES = [] {  // for each mask, which 32-bit parts to take, a byte each
+        std::array<uint64_t, 1 << WIDTH> table{};
+        for (int mask = 0; mask < 1 << WIDTH; mask++)
+            for (int part = 7; part >= 0; part--)
+                if (mask >> part * WIDTH / 8 & 1) table[mask] = table[mask] << 8 | part;
+        return table;
+    }();
+    __m256i sources = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(SOURCES[bits]));
+    store(to, (Reals)_mm256_permutevar8x32_ps((__m256)x.v, sources));
+#else
+    for (int i = 0; i < WIDTH; to += bits >> i++ & 1) *to = x.v[i];
 #endif
 }
 

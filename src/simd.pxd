@@ -21,6 +21,7 @@ cdef extern from "simd.h" nogil:
     Lanes square_root(Lanes x)
     int count_bits(uint64_t bits)
     unsigned less_bits(Lanes a, Lanes b)
+    void store_chosen(real* target, Lanes x, unsigned bits)
     int lowest_bit(uint64_t bits)
     real total(Lanes x)
     real lowest(Lanes x)

@@ -5,7 +5,6 @@
 cdef enum:
     TALL = REGISTERS >> 2  # rows of the scatter matrix that fit in registers at once
     LINE = TILE_ROWS + 1  # odd, so that lines spread over the cache's sets
-    WORDS = (TILE_ROWS + 63) >> 6  # for a bit a row
 
 
 cdef struct Shares:
@@ -109,28 +108,23 @@ cdef inline void add_narrow(
 
 cdef inline Py_ssize_t list_rows(Shares shares, int* rows, real* roots, Sums sums) noexcept nogil:
     """List the rows whose r is not zero, with sqrt(r), and add up r. Return their number."""
-    cdef Lanes dense[VECTORS]
-    cdef uint64_t reached[WORDS]
-    cdef uint64_t bits
-    cdef Lanes weight = 0.0
+    cdef real places[TILE_ROWS]
+    cdef Lanes share, lanes, weight = 0.0
     cdef Py_ssize_t a, i, v, count = 0
-    for i in range(WORDS):
-        reached[i] = 0
+    cdef unsigned reached
+    for i in range(WIDTH):
+        (<real*>&lanes)[i] = i
     for a in range(shares.n_active):
         v = shares.active[a]
-        dense[v] = shares.values[v] * shares.scale[v]
-        weight += dense[v]
-        reached[v * WIDTH >> 6] |= <uint64_t>less_bits(0.0, dense[v]) << (v * WIDTH & 63)
+        share = shares.values[v] * shares.scale[v]
+        weight += share
+        reached = less_bits(0.0, share)
+        store_chosen(roots + count, share, reached)
+        store_chosen(places + count, lanes + <real>(v * WIDTH), reached)
+        count += count_bits(reached)
     sums.weight[0] += total(weight)
-    for i in range(WORDS):
-        bits = reached[i]
-        while bits:
-            rows[count] = 64 * i + lowest_bit(bits)
-            roots[count] = (<real*>dense)[rows[count]]
-            count += 1
-            bits &= bits - 1
     for i in range(count):
-        roots[i] = <real>sqrt(roots[i])
+        rows[i], roots[i] = <int>places[i], <real>sqrt(roots[i])
     return count
 
 

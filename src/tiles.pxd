@@ -10,11 +10,13 @@ from simd cimport WIDTH, Lanes, load, prefetch, real, store, transpose_square
 cdef extern from *:
     """
     [[maybe_unused]] constexpr int STRIP = 3, GROUP = REGISTERS > 16 ? 4 : 3;
+    [[maybe_unused]] constexpr int SMALL_GROUP = REGISTERS / 8;
     constexpr int TILE_ROWS = 1920 / sizeof(real), VECTORS = TILE_ROWS / WIDTH;
     """
     enum:
         STRIP
-        GROUP
+        GROUP        # centres or points whose sums for a strip fit in registers at once
+        SMALL_GROUP  # the same, in loops that hold a little more
         TILE_ROWS
         VECTORS
 

@@ -1,7 +1,6 @@
 cdef enum:
     LEAF = 64            # the most points in a leaf: one bit each in a mask
     LINE = LEAF >> 1     # vectors that hold a leaf, at any width
-    SHARERS = REGISTERS >> 3  # points that are measured at once, on the same loads of a leaf
     MEAN_SPLITS = 48     # deeper nodes split at the median, which bounds the depth
     MANY_COLUMNS = 12    # above this, little is pruned, and full, aligned leaves matter most
     STACK = MEAN_SPLITS + 40
@@ -261,7 +260,7 @@ cdef class Tree:
         self, const real** points, int n_points, Py_ssize_t step, Py_ssize_t start, int count,
         bint manhattan, Lanes* out,
     ) noexcept nogil:
-        cdef Lanes sums[SHARERS][4]
+        cdef Lanes sums[SMALL_GROUP][4]
         cdef Lanes x
         cdef const real* first = self.column(0) + start
         cdef Py_ssize_t j, between = self.step

@@ -20,6 +20,8 @@ SPACES = [  # rows, columns, metric
     (800, 4, "cosine"),
     (800, 2, "haversine"),
     (700, 19, "euclidean"),
+    (150, 5, "euclidean"),
+    (260, 100, "euclidean"),
 ]
 
 
@@ -85,10 +87,20 @@ def test_linkage(n, d, metric, method):
 
 
 @pytest.mark.parametrize("method", ["ward", "single", "complete", "average"])
-@pytest.mark.parametrize("levels", [1, 5, 30])
-def test_every_merge_among_ties_is_a_closest_pair(method, levels):
-    X = np.random.default_rng(0).integers(0, levels, (640, 2)) * 0.1
-    Z, n = gmmcore.linkage(X, method), len(X)
+@pytest.mark.parametrize("dtype", ["float64", "float32", "uint8"])
+def test_a_condensed_matrix_is_only_read(method, dtype):
+    distances = np.random.default_rng(0).permutation(np.arange(1, 254)).astype(dtype)
+    before = distances.copy()
+    distances.flags.writeable = False
+    assert_allclose(gmmcore.linkage(distances, method), hierarchy.linkage(before, method))
+    assert_array_equal(distances, before)
+
+
+@pytest.mark.parametrize("method", ["ward", "single", "complete", "average"])
+@pytest.mark.parametrize(("n", "levels"), [(640, 1), (640, 5), (640, 30), (150, 1), (150, 8)])
+def test_every_merge_among_ties_is_a_closest_pair(method, n, levels):
+    X = np.random.default_rng(0).integers(0, levels, (n, 2)) * 0.1
+    Z = gmmcore.linkage(X, method)
     assert hierarchy.is_valid_linkage(Z)
     D, sizes, slots = np.sqrt(squared_distances(X, X)), np.ones(n), list(range(n))
     np.fill_diagonal(D, np.inf)
@@ -110,8 +122,9 @@ def test_every_merge_among_ties_is_a_closest_pair(method, levels):
 
 
 @pytest.mark.parametrize("method", ["ward", "single", "complete", "average"])
-def test_heights_far_from_the_origin(method):
-    X = blobs([[1e9, 0], [-1e9, 1e9]], 400)[0]
+@pytest.mark.parametrize("size", [50, 400])
+def test_heights_far_from_the_origin(method, size):
+    X = blobs([[1e9, 0], [-1e9, 1e9]], size)[0]
     assert_allclose(gmmcore.linkage(X, method)[:, 2], hierarchy.linkage(X, method)[:, 2], rtol=1e-9)
 
 

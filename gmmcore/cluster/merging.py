@@ -27,7 +27,7 @@ Show = Callable[[int], None]  # is told how many merges have been made
 # Complete and average linkage end on a matrix of this share of the rows at most, which is under
 # a quarter of the whole matrix. A machine must have room, twice over, for the second share.
 MATRIX_SHARE, LEAST_MATRIX_SHARE = 0.45, 0.25
-SMALL_MATRIX = 600  # clusters
+TINY_MATRIX, SMALL_MATRIX = 200, 600  # clusters
 # With many columns the tree prunes nothing, so up to 200 MB the whole matrix is the better deal.
 # Ward and single linkage search more cheaply than the other two, and need more columns for that.
 MANY_COLUMNS, VERY_MANY_COLUMNS, MODEST_MATRIX = 32, 96, 7000
@@ -78,7 +78,7 @@ def on_points(space: Space, linkage: Linkage, threads: Threads, show: Show) -> A
     n, d = space.points.shape
     by_members = linkage in (Linkage.COMPLETE, Linkage.AVERAGE)
     wide = d > (MANY_COLUMNS if by_members else VERY_MANY_COLUMNS)
-    if (wide and n <= MODEST_MATRIX) or (by_members and n <= SMALL_MATRIX):
+    if (wide and n <= MODEST_MATRIX) or n <= (SMALL_MATRIX if by_members else TINY_MATRIX):
         matrix = _between_groups(space, np.arange(n), np.arange(n + 1), linkage, threads)
         if linkage == Linkage.WARD:
             np.square(matrix, out=matrix)
