@@ -197,10 +197,8 @@ SHAPES = [
     (20_000, 5, 200),
     (25_000, 5, 1024),
 ]
-FAMILIES, LINKAGES = (
-    ["full", "tied", "diag", "spherical"],
-    ["ward", "single", "complete", "average"],
-)
+FAMILIES = ["full", "tied", "diag", "spherical"]
+LINKAGES = ["ward", "single", "complete", "average"]
 SCORES = [
     "calinski_harabasz_score",
     "davies_bouldin_score",

@@ -10,6 +10,7 @@ from sklearn import datasets, metrics
 
 import gmmcore
 from gmmcore import GaussianMixture
+from gmmcore.mixture import search
 
 
 def test_an_overlapping_pair_is_fitted_to_the_end():
@@ -73,6 +74,23 @@ def test_small_far_groups_are_not_lost(family, rare, seed):
     X, y = blobs([[0, 0], [14, 0], [60, 60], [-50, 70]], [200_000, 100_000, rare, 15])
     model = GaussianMixture(4, covariance_type=family, random_state=seed)
     assert same_partition(model.fit_predict(X), y)
+
+
+@pytest.mark.parametrize(("d", "size"), [(10, 3300), (20, 20_000), (64, 600), (128, 3300)])
+def test_a_small_far_group_is_kept_however_many_columns(d, size):
+    X, y = blobs(np.outer([0, 3, 7, -9], np.ones(d)), [size, size, size, 12])
+    model = GaussianMixture(4, reg_covar=1e-6, random_state=0)
+    assert same_partition(model.fit_predict(X), y)
+
+
+def test_unsampled_rows_of_wide_data_are_no_strays(monkeypatch):
+    X, y = blobs(np.outer([0, 3, 7], np.ones(256)), 3300)
+    found, lowest_rows = [], search.lowest_rows
+    monkeypatch.setattr(
+        search, "lowest_rows", lambda *given: found.append(lowest_rows(*given)) or found[-1]
+    )
+    assert same_partition(GaussianMixture(3, random_state=0).fit_predict(X), y)
+    assert len(found[0]) == 0
 
 
 def test_sorted_and_periodic_rows_do_not_mislead_the_sample():

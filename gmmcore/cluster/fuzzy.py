@@ -121,10 +121,8 @@ class FuzzyCMeans(CentreClusterer):
             measured.require_rows("n_clusters", k)
             while len(runs) < n_starts and not (runs and runs[-1].stopped):
                 with Progress(self.verbose, f"Start {len(runs) + 1}/{n_starts}") as progress:
-                    centres, observe = (
-                        self._start(source, measured, rng, threads),
-                        self._observer(progress),
-                    )
+                    centres = self._start(source, measured, rng, threads)
+                    observe = self._observer(progress)
                     runs.append(self._run(source, step, centres, measured.weight, threads, observe))
             best = min(runs, key=lambda run: run.history[-1])
             labelled = {}

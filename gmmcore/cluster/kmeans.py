@@ -137,10 +137,8 @@ class KMeans(MeansClusterer):
             measured.require_rows("n_clusters", k)
             for start in range(n_starts):
                 with Progress(self.verbose, f"Start {start + 1}/{n_starts}") as progress:
-                    centres, observe = (
-                        self._start(source, measured, rng, threads),
-                        self._observer(progress),
-                    )
+                    centres = self._start(source, measured, rng, threads)
+                    observe = self._observer(progress)
                     found = lloyd(source, centres, self.max_iter, tol, threads, observe)
                 if best is None or found.inertia < best.inertia * (1 - 1e-12):
                     best = found

@@ -98,10 +98,8 @@ class KMedoids(CentreClusterer):
         k, metric = self._check_arguments(), metric_named(self.metric)
         _arguments.choice("method", self.method, ("auto", "fasterpam", "sample"))
         _arguments.integer("sample_size", self.sample_size, k)
-        rows, rng = (
-            all_rows("KMedoids", X, sample_weight),
-            _arguments.random_state(self.random_state),
-        )
+        rows = all_rows("KMedoids", X, sample_weight)
+        rng = _arguments.random_state(self.random_state)
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights.astype(np.float64)
         with Threads(self.n_threads) as threads, Progress(self.verbose, "Sweeps") as progress:
             space = as_space(rows, metric, threads)
@@ -150,10 +148,8 @@ class KMedoids(CentreClusterer):
             ] += 1
             kept = np.flatnonzero(draws)
             part = np.ix_(kept, kept) if space.metric == Metric.PRECOMPUTED else kept
-            space, weights = (
-                space._replace(points=space.points[part]),
-                draws[kept].astype(np.float64),
-            )
+            space = space._replace(points=space.points[part])
+            weights = draws[kept].astype(np.float64)
         if given is not None:
             start = kept.searchsorted(given)
         elif self.init == "random":

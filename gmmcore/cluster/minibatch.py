@@ -139,10 +139,8 @@ class MiniBatchKMeans(MeansClusterer):
                     break
                 inertia = sums[-1, 0] / size
                 if step <= 2:  # the first batch's inertia is that of the start
-                    smoothed, tol = (
-                        inertia,
-                        self.tol * mean_variance(before, sums[:-1], sums[-1, 0]),
-                    )
+                    smoothed = inertia
+                    tol = self.tol * mean_variance(before, sums[:-1], sums[-1, 0])
                 smoothed += min(2 * size / (measured.n + 1), 1) * (inertia - smoothed)
                 if step > 1:
                     lowest, waited = (smoothed, 0) if smoothed < lowest else (lowest, waited + 1)

@@ -65,11 +65,9 @@ def xie_beni_index(
     m : float, default 2
     n_threads : int, optional
     """
-    rows, shares, m = (
-        all_rows("xie_beni_index", X),
-        all_rows("xie_beni_index", memberships).X,
-        _arguments.number("m", m, 1),
-    )
+    rows = all_rows("xie_beni_index", X)
+    shares = all_rows("xie_beni_index", memberships).X
+    m = _arguments.number("m", m, 1)
     _crispness(Rows(shares))
     (n, k), d = shares.shape, rows.n_features
     if n != len(rows) or k < 2:

@@ -35,10 +35,8 @@ def conditional(parameters: Parameters, columns: Array, values: Array) -> Parame
     # With the given columns first, the factor's corner V is that of the conditional precision,
     # and the block B above it gives the mean: V'(y - mean of y) + B'(x - mean of x) = 0.
     factors = marginal(parameters, np.append(columns, rest)).precisions_cholesky
-    above, corner = (
-        factors[..., : len(columns), len(columns) :],
-        factors[..., len(columns) :, len(columns) :],
-    )
+    above = factors[..., : len(columns), len(columns) :]
+    corner = factors[..., len(columns) :, len(columns) :]
     pulls = (values - known.means)[:, None, :] @ above
     shifts = np.linalg.solve(corner.swapaxes(-1, -2), pulls.swapaxes(-1, -2))[..., 0]
     covariances = parameters.family.covariances(corner)

@@ -24,7 +24,7 @@ from gmmcore.mixture.em import Given, Observer, Problem, Run, Step
 from gmmcore.mixture.model import MixtureModel
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.pilot import Pilot
-from gmmcore.mixture.search import Search
+from gmmcore.mixture.ranking import Judge
 from gmmcore.mixture.summary import component_table
 
 Callback = Callable[[int, float, Parameters], object]
@@ -133,11 +133,9 @@ class IterativeMixture(MixtureModel):
         measured: Survey | None = None,
     ) -> Fit:
         """Fit without changing the estimator. `ridge` is an automatic one to keep."""
-        k, fixed, rng = (
-            int(self.n_components),
-            self._fixed,
-            _arguments.random_state(self.random_state),
-        )
+        k = int(self.n_components)
+        fixed = self._fixed
+        rng = _arguments.random_state(self.random_state)
         fitting.check_memory(self._family, k, source.n_features, threads.count)
         given = self._given(source)
         measured = measured or survey(source, threads, self._gaps)
@@ -160,8 +158,8 @@ class IterativeMixture(MixtureModel):
                 held, observe = problem.holding(fixed, start), self._observer(progress)
                 runs.append(fitting.finish(start, schedule, held, pilot, observe, before))
         if len(runs) > 1 and self.init_params == "auto":
-            judge = Search(problem, pilot).judge
-            return Fit(max(runs, key=lambda run: judge(run.parameters).fit), problem, pilot)
+            judge = Judge(pilot, pilot.sample)
+            return Fit(max(runs, key=lambda run: judge.assess(run.parameters).fit), problem, pilot)
         return Fit(max(runs, key=lambda run: run.log_likelihood), problem, pilot)
 
     def _given(self, source: Source) -> Given:

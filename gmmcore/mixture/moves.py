@@ -52,10 +52,8 @@ class Moves:
             X = scoring.imputed(sample, threads, parameters)
         if parameters.noise is not None:  # the moves see only what the background leaves
             share = scoring.probabilities(sample, threads, parameters)[:, -1]
-            self.background, weights = (
-                (weights * share).sum(),
-                weights * (1 + 1e-9 - share.astype(float)),
-            )
+            self.background = (weights * share).sum()
+            weights = weights * (1 + 1e-9 - share.astype(float))
         self.sample, self.weights = Rows(X, weights), weights / weights.sum()
         self.parameters = parameters._replace(noise=None)
         self.shares = scoring.probabilities(sample, threads, self.parameters)

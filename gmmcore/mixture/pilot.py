@@ -177,7 +177,7 @@ class Pilot:
         narrowest, median = np.where(counted.any(axis=0), [ordered[0], median], self.variances)
         return np.minimum(narrowest, self._bulk_variances), np.minimum(median, self._bulk_variances)
 
-    @property
+    @cached_property
     def typical_variances(self) -> Array:
         return self.family.per_column(self._group_variances[1], self.constant)
 

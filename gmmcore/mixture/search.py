@@ -10,7 +10,6 @@ import math
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,18 +19,14 @@ from gmmcore.data.extremes import lowest_rows
 from gmmcore.data.sampling import distinct, join
 from gmmcore.mixture import scoring
 from gmmcore.mixture.acceleration import accelerated_steps
-from gmmcore.mixture.degeneracy import widen
 from gmmcore.mixture.em import Problem, Step, converge
 from gmmcore.mixture.moves import MOST_MEMBERSHIPS, Moves
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.pilot import Groups, Pilot
+from gmmcore.mixture.ranking import Candidate, Judge
 from gmmcore.mixture.starts import from_labels
 
 TOL, MAX_ITER = 1e-4, 40  # of each short run
-# Where groups overlap, many wrong fits are about as likely as the true one, but blurrier. So a
-# share of the assignment entropy counts against a fit, a little less so for the best so far.
-# Together these decide only differences of up to SWAY nats for each parameter, which is noise.
-ENTROPY_WEIGHT, INCUMBENCY, SWAY = 0.5, 0.1, 1.5
 # The search may cost as much as this many passes over all rows, or so many multiply-adds.
 PASSES, LEAST_BUDGET = 20, 1.6e10
 STEP_OVERHEAD = 1e6
@@ -39,12 +34,6 @@ CRISP = 1e-3  # nats of assignment entropy a row
 MOST_STRAYS = 2048
 FEW_SAMPLED = 10  # rows
 STRAY_MARGIN = 15  # nats below the sample's 0.2% quantile
-
-
-class Candidate(NamedTuple):
-    parameters: Parameters
-    fit: float  # the mean log-likelihood, less what collapsing and overfitting gain
-    entropy: float  # of the responsibilities, a row
 
 
 class Search:
@@ -57,7 +46,7 @@ class Search:
         self.stray_budget = self.budget / 5
 
     def _work_on(self, sample: Rows) -> None:
-        self.sample = sample
+        self.sample, self.judge = sample, Judge(self.pilot, sample)
         survey = replace(self.whole.survey, weight=sample.weight)
         self.problem = replace(self.whole, source=sample, survey=survey)
 
@@ -75,50 +64,15 @@ class Search:
             best = self._adopt_strays(best)
         if self.pilot.sees_all:
             return best.parameters
-        return self._widened(best.parameters, self._sizes(best.parameters))
+        return self.judge.widened(best.parameters, self.judge.sizes(best.parameters))
 
     def _start(self, partition: Groups) -> Parameters:
         return from_labels(
             replace(self.problem, source=self.pilot.partitioned), self.pilot.k, partition.labels
         )
 
-    def fair(self, parameters: Parameters) -> Parameters:
-        """The mixture, widened so that collapsing onto tied values or few rows gains nothing."""
-        return self._widened(parameters, self._sizes(parameters), self.pilot.floors)
-
-    def judge(self, parameters: Parameters) -> Candidate:
-        sizes, family, d = self._sizes(parameters), parameters.family, self.sample.n_features
-        fair = self._widened(parameters, sizes, self.pilot.floors)
-        weight, total, entropy = scoring.totals(self.sample, self.problem.threads, fair)
-        # Each of a component's own parameters overfits by about one of its rows' worth (AIC),
-        # which matters where rows stand for different numbers of others, and by more if it has
-        # few rows (half the term of AICc).
-        needed = family.rows_needed(d) + 1
-        own = d + family.n_parameters(2, d) - family.n_parameters(1, d)
-        optimism = (not self.pilot.sees_all) + needed / np.maximum(sizes - needed, 1) / 2
-        overfit = own * (optimism * parameters.weights / sizes).sum()
-        return Candidate(parameters, total / weight - overfit, entropy / weight)
-
-    def _sizes(self, parameters: Parameters) -> Array:
-        """Each component's rows in the sample: by count, or by weight if that is more."""
-        labels = scoring.labels(self.sample, self.problem.threads, parameters)
-        counts = np.bincount(labels + 1, minlength=self.pilot.k + 1)[1:]
-        return np.maximum(np.maximum(counts, 1), parameters.weights * len(self.sample))
-
-    def _sway(self, best: Candidate) -> float:
-        return SWAY * best.parameters.n_free() / self.whole.survey.n
-
-    def _beats(self, trial: Candidate, best: Candidate) -> bool:
-        sway = self._sway(best)
-        crisper = ENTROPY_WEIGHT * ((1 - INCUMBENCY) * best.entropy - trial.entropy)
-        return trial.fit + min(max(crisper, -sway), sway) > best.fit + self.margin
-
-    def _widened(
-        self, parameters: Parameters, sizes: Array, floors: Array | float = 0
-    ) -> Parameters:
-        """Give a typical spread to components with too few rows to fix their own."""
-        few = sizes < parameters.family.rows_needed(self.sample.n_features)
-        return widen(parameters, np.maximum(floors, few[:, None] * self.pilot.typical_variances))
+    def _moves(self, parameters: Parameters) -> Moves:
+        return Moves(self.problem, self.sample, self.pilot.scales, parameters, self.pilot.floors)
 
     def _improve(self, start: Parameters, target: float = -math.inf) -> Candidate:
         """A short run, which gives up if its pace cannot take the log-likelihood to `target`."""
@@ -130,7 +84,7 @@ class Search:
 
         run = converge(start, accelerated_steps(self.problem, start), TOL, MAX_ITER, hopeless)
         self.budget -= (len(run.history) + 5) * self._step_cost()
-        return self.judge(run.parameters)
+        return self.judge.assess(run.parameters)
 
     def _is_plain(self, found: Candidate) -> bool:
         """Whether components lie well apart, each with rows enough, and none has two humps."""
@@ -138,12 +92,10 @@ class Search:
         if (
             found.entropy > CRISP
             or parameters.noise is not None
-            or self.fair(parameters) is not parameters
+            or self.judge.fair(parameters) is not parameters
         ):
             return False
-        splits = Moves(
-            self.problem, self.sample, self.pilot.scales, parameters, self.pilot.floors
-        ).splits
+        splits = self._moves(parameters).splits
         return not splits or splits[0].gain <= 0
 
     def _best_start(self, from_first: Candidate) -> Candidate:
@@ -163,22 +115,22 @@ class Search:
             if self.budget < reserve:
                 break
             trial = known.get(_signature(other.labels))
-            trial = trial or self._improve(self._start(other), best.fit - self._sway(best))
-            if self._beats(trial, best):
+            trial = trial or self._improve(self._start(other), best.fit - self.judge.sway(best))
+            if self.judge.beats(trial, best, self.margin):
                 best = trial
         return best
 
     def _repair(self, best: Candidate, patience: int, adopting: bool = False) -> Candidate:
         """Make moves until `patience` in a row have failed."""
         while self.budget > 0:
-            moves = Moves(
-                self.problem, self.sample, self.pilot.scales, best.parameters, self.pilot.floors
-            )
+            moves = self._moves(best.parameters)
             self.budget -= 2 * len(moves.merges) * self._step_cost()
             starts = chain([moves.adoption()] if adopting else [], moves.promising())
             for start in islice(starts, patience):
                 trial = self._improve(start, best.fit)
-                if trial.fit > best.fit + self.margin and self._beats(trial, best):
+                if trial.fit > best.fit + self.margin and self.judge.beats(
+                    trial, best, self.margin
+                ):
                     best = trial
                     break
                 if self.budget <= 0:
@@ -189,8 +141,8 @@ class Search:
 
     def _adopt_strays(self, best: Candidate) -> Candidate:
         """Add the rows that are far less likely than most in the sample; offer them components."""
-        threads, sizes = self.problem.threads, self._sizes(best.parameters)
-        fair = self._widened(best.parameters, sizes)
+        threads, sizes = self.problem.threads, self.judge.sizes(best.parameters)
+        fair = self.judge.widened(best.parameters, sizes)
         # Small components may stand for groups that the sample barely touched: leave them out.
         small = sizes < FEW_SAMPLED
         bulk = fair.select(np.flatnonzero(~small)) if not small.all() else fair

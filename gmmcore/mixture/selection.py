@@ -24,7 +24,7 @@ from gmmcore.mixture.families import FAMILIES
 from gmmcore.mixture.gaussian import GaussianMixture
 from gmmcore.mixture.iterative import Fit
 from gmmcore.mixture.pilot import Pilot
-from gmmcore.mixture.search import Search
+from gmmcore.mixture.ranking import Judge
 
 CRITERIA = ("bic", "aic", "icl", "cv")
 
@@ -170,7 +170,7 @@ class _Sweep:
         return pilot.ridge.variances
 
     def _totals(self, fit: Fit, source: Source) -> Array:
-        fair = Search(fit.problem, fit.pilot).fair(fit.run.parameters)
+        fair = Judge(fit.pilot, fit.pilot.sample).fair(fit.run.parameters)
         return source.total(partial(scoring.totals, parameters=fair), self.threads)
 
     def _part(self, chosen: Array) -> Source:

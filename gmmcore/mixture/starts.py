@@ -66,11 +66,9 @@ def classic_start(method: str, problem: Problem, pilot: Pilot) -> Parameters:
         rows = measured = problem.source
         scales = np.ones(rows.n_features)
     else:
-        rows, measured, scales = (
-            pilot.partitioned if pilot.noise else pilot.filled,
-            pilot.standardised,
-            pilot.scales,
-        )
+        rows = pilot.partitioned if pilot.noise else pilot.filled
+        measured = pilot.standardised
+        scales = pilot.scales
 
     if method == "random":
 

@@ -91,10 +91,8 @@ class VariationalProblem(Problem):
         from scipy.special import gammaln
 
         d, factors = parameters.means.shape[1], parameters.precisions_cholesky
-        freedom, concentrations = (
-            self.prior.freedom(counts, self.family),
-            self.prior.concentrations(counts),
-        )
+        freedom = self.prior.freedom(counts, self.family)
+        concentrations = self.prior.concentrations(counts)
         diagonals = np.broadcast_to(self.family.variances(factors), parameters.means.shape)
         half_log_det = np.log(diagonals).sum(axis=1) + d / 2 * (math.log(2) - np.log(freedom))
         gammas = gammaln((freedom - np.arange(d)[:, None]) / 2).sum()

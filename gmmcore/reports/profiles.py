@@ -89,14 +89,10 @@ def profile(X: Data, labels: Data, sample_weight: Data = None) -> Table:
     clusters = as_labels(labels, n=len(rows))
     names, k = clusters.values.tolist(), len(clusters.values)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights.astype(np.float64)
-    columns, shares = (
-        _describe(rows, clusters.codes, weights, k),
-        np.bincount(clusters.codes, weights) / weights.sum(),
-    )
-    titles, (order, starts) = (
-        column_titles(X.columns if hasattr(X, "iloc") else rows.names, rows.n_features),
-        clusters.groups(),
-    )
+    columns = _describe(rows, clusters.codes, weights, k)
+    shares = np.bincount(clusters.codes, weights) / weights.sum()
+    titles = column_titles(X.columns if hasattr(X, "iloc") else rows.names, rows.n_features)
+    (order, starts) = clusters.groups()
     headings = [f"{title} mean" if title in OWN_COLUMNS else title for title in titles]
     table = Table()
     for c, name in enumerate(names):
