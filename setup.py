@@ -1,4 +1,4 @@
-"""Build each kernel once for each CPU target and precision, from its one source in src/."""
+"""Build each kernel for each CPU target and each of its precisions, from its one source in src/."""
 
 import os
 import sys

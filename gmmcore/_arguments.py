@@ -30,7 +30,8 @@ def number(
     valid = isinstance(value, Real) and least <= float(value) <= most and math.isfinite(value)
     if not valid or (above and value == least):
         lower = f"above {least}" if above else f"of at least {least}"
-        refuse(name, value, f"a number {lower}" + (f" and at most {most}" * (most < math.inf)))
+        upper = f" and at most {most}" if most < math.inf else ""
+        refuse(name, value, f"a number {lower}{upper}")
     return float(value)
 
 

@@ -39,7 +39,8 @@ class Estimator:
     def set_params(self, **params: Any) -> Self:
         """Change the constructor's arguments, by name."""
         valid = sorted(self._defaults())
-        for name in params.keys() - valid:
+        if unknown := params.keys() - valid:
+            name = min(unknown)
             raise InvalidParameterError(
                 f"Invalid parameter {name!r} for estimator {self}. Valid parameters are: {valid}."
             )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+import numpy as np
+
 
 class Progress:
     """A tqdm bar, in a terminal or a notebook. With `verbose` off it does nothing."""
@@ -31,3 +33,8 @@ class Progress:
         """Print a line that stays above the bar."""
         if self.bar is not None:
             self.bar.write(line)
+
+
+def says_stop(answer: object) -> bool:
+    """Whether a callback returned True. What else it may happen to return does not stop a fit."""
+    return answer is True or answer is np.True_

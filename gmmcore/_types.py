@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -14,3 +15,4 @@ if TYPE_CHECKING:
     Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 else:
     Seed = Any  # naming them would import numpy.random
+Callback: TypeAlias = Callable[[int, Array], object]  # of a clustering: (iteration, centres)

@@ -9,10 +9,10 @@ def dendrogram(double[:, ::1] merges, bint nested):
     cdef Py_ssize_t step, merge, n = merges.shape[0] + 1
     cdef Forest forest = Forest(n)
     cdef vector[int] names = forest.memory, sizes = vector[int](n, 1)
-    cdef vector[double] heights = vector[double](n * nested)
+    cdef vector[double] heights = vector[double](n if nested else 0)
     cdef int a, b
     with nogil:
-        for step in range((n - 1) * nested):
+        for step in range(n - 1 if nested else 0):
             a, b = forest.find(<int>merges[step, 0]), forest.find(<int>merges[step, 1])
             merges[step, 2] = heights[min(a, b)] = max(merges[step, 2], heights[a], heights[b])
             forest.memory[max(a, b)] = min(a, b)

@@ -2,9 +2,6 @@
 # and P the row's sum of p: the membership is u = p / P, u^m = p ratio P^-m, and the row adds
 # least P^(1-m) to the objective. No ratio exceeds 1, so nothing overflows for any m.
 
-cdef real UNDERFLOW = -80 if SINGLE else -700
-
-
 cdef struct Row:
     # What a vector of rows has in common.
     Lanes least, mass, scale, objective

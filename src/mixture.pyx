@@ -24,7 +24,6 @@ cpdef enum Form:
 
 # Responsibilities below exp(NEGLIGIBLE) vanish in rounding next to the row's greatest.
 cdef real NEGLIGIBLE = -17.5 if SINGLE else -37.5
-cdef real UNDERFLOW = -80 if SINGLE else -700
 
 
 @cython.final

@@ -26,7 +26,7 @@ cdef class Packet:
     def __cinit__(self, Tree home, Tree tree):
         expect(home.d == tree.d)
         self.home, self.tree = home, tree
-        self.lines.resize(SMALL_GROUP * LINE)
+        self.lines.resize(SMALL_GROUP * LEAF_VECTORS)
 
     cdef void begin(self, Py_ssize_t leaf, real limit) noexcept nogil:
         cdef int i, node = self.home.leaves[leaf]
@@ -106,7 +106,7 @@ cdef class Packet:
         cdef int p
         points[0] = first + i
         if self.ahead and lowest_bit(self.ahead) == i:
-            self.line += LINE
+            self.line += LEAF_VECTORS
             self.ahead &= self.ahead - 1
         elif self.tree.d > 4 and count_bits(rest) >= SMALL_GROUP - 1:
             for p in range(1, SMALL_GROUP):

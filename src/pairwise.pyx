@@ -11,8 +11,6 @@ cdef enum:
     QUERIES = STRIP * WIDTH
     LINES = 32
 
-QUERIES_AT_ONCE = QUERIES
-
 
 @cython.final
 cdef class Strip:
@@ -92,26 +90,6 @@ cdef class Strip:
         if place == 0:
             self.measure(order + i, min(<Py_ssize_t>LINES, end - i))
         return self.lines.data() + place * STRIP
-
-
-def table(
-    points, int metric, const Py_ssize_t[::1] queries, const Py_ssize_t[::1] others,
-    double[:, ::1] out,
-):
-    """out[q, i] = the distance from queries[q] to others[i]."""
-    cdef Strip strip = Strip(points, metric)
-    cdef const real* line
-    cdef Py_ssize_t first = 0, count, i, q
-    expect(out.shape[0] == queries.shape[0] and out.shape[1] == others.shape[0])
-    with nogil:
-        while first < queries.shape[0]:
-            count = min(<Py_ssize_t>QUERIES, queries.shape[0] - first)
-            strip.choose(&queries[first], count)
-            for i in range(others.shape[0]):
-                line = <const real*>strip.line(&others[0], 0, i, others.shape[0])
-                for q in range(count):
-                    out[first + q, i] = line[q]
-            first += count
 
 
 def two_nearest(

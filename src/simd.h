@@ -225,13 +225,16 @@ constexpr real LN2_HIGH = 355.0 / 512, LN2_LOW = real(-2.1219444005469058277e-4)
 // Adding this rounds to a whole number, which then sits in the lowest bits.
 constexpr real ROUNDER = real(1.5) * (word(1) << MANTISSA);
 
+// The lowest cutoff for exp_above.
+constexpr real LEAST_EXPONENT = SINGLE ? -80 : -700;
+
 // The sum of square^i / (n + 2i)! up to the power `last`, given 1 / n!.
 template <int n, int last> PRIMITIVE Lanes exp_series(Lanes square, double coefficient) {
     if constexpr (n + 2 > last) return real(coefficient);
     else return exp_series<n + 2, last>(square, coefficient / ((n + 1) * (n + 2))) * square + real(coefficient);
 }
 
-// exp(x) where x > cutoff, else 0. Needs x <= 0 and a cutoff above underflow.
+// exp(x) where x > cutoff, else 0. Needs x <= 0.
 PRIMITIVE Lanes exp_above(Lanes x, Lanes cutoff) {
     Lanes bounded = maximum(cutoff, x);  // keeps subnormals, which are slow, out of dropped lanes
     Lanes rounded = bounded * real(1.4426950408889634074) + ROUNDER, n = rounded - ROUNDER;

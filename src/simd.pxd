@@ -9,6 +9,7 @@ cdef extern from "simd.h" nogil:
         WIDTH
         REGISTERS
         SINGLE
+    const real UNDERFLOW "LEAST_EXPONENT"  # some <math.h> take the name
 
     Lanes load(const real* source)
     void store(real* target, Lanes x)

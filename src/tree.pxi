@@ -1,8 +1,8 @@
 cdef enum:
-    LEAF = 64            # the most points in a leaf: one bit each in a mask
-    LINE = LEAF >> 1     # vectors that hold a leaf, at any width
-    MEAN_SPLITS = 48     # deeper nodes split at the median, which bounds the depth
-    MANY_COLUMNS = 12    # above this, little is pruned, and full, aligned leaves matter most
+    LEAF = 64                 # the most points in a leaf: one bit each in a mask
+    LEAF_VECTORS = LEAF >> 1  # enough to hold a leaf, at any width
+    MEAN_SPLITS = 48          # deeper nodes split at the median, which bounds the depth
+    MANY_COLUMNS = 12         # above this, little is pruned, and full, aligned leaves matter most
     STACK = MEAN_SPLITS + 40
 
 
@@ -274,12 +274,12 @@ cdef class Tree:
                     add_term(&sums[p][v], x - points[p][j * step], manhattan)
         for p in range(n_points):
             for v in range(count):
-                out[p * LINE + v] = sums[p][v]
+                out[p * LEAF_VECTORS + v] = sums[p][v]
 
     cdef inline void measure(
         self, const real** points, int n_points, Py_ssize_t step, const Node* leaf, Lanes* out
     ) noexcept nogil:
-        """A LINE of distances from each point, whose values are `step` apart, to a leaf's."""
+        """A line of distances from each point, whose values are `step` apart, to a leaf's."""
         cdef Py_ssize_t start = leaf.start
         while start < leaf.end:
             if self.manhattan:

@@ -94,7 +94,7 @@ cdef class WardChain(TreeChain):
         return self.gap(self.query.data(), node) * (2 * size * least / (size + least))
 
     cdef void scan(self, const Node* leaf, Neighbour* best) noexcept nogil:
-        cdef Lanes line[LINE]
+        cdef Lanes line[LEAF_VECTORS]
         cdef double distance, size = self.sizes[self.cluster]
         cdef const double* sizes = &self.sizes[leaf.start]
         cdef uint64_t hits
@@ -216,8 +216,8 @@ cdef class MembersChain(TreeChain):
         return result
 
     cdef void scan(self, const Node* leaf, Neighbour* best) noexcept nogil:
-        cdef Lanes line[LINE]
-        cdef Lanes f[LINE]
+        cdef Lanes line[LEAF_VECTORS]
+        cdef Lanes f[LEAF_VECTORS]
         cdef Py_ssize_t i, v, size = leaf.end - leaf.start, vectors = (size + WIDTH - 1) // WIDTH
         cdef uint64_t hits = 1
         cdef double distance

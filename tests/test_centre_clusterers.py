@@ -37,7 +37,8 @@ def test_an_empty_cluster_takes_the_furthest_row():
         assert same_partition(KMeans(4, init=start).fit_predict(data), Y)
 
 
-def test_a_cluster_that_loses_nearly_all_its_weight_stays_accurate():
+def test_a_cluster_that_loses_nearly_all_its_weight_stays_accurate(monkeypatch):
+    monkeypatch.setattr("gmmcore.cluster.lloyd.LEAST_BOUNDED_ROWS", 0)
     data, weights = np.array([[0.0], [1.0], [4.0], [5.0]]) + 0.1, [1e-3, 1e15, 1e18, 1]
     model = KMeans(2, init=[[-5], [5]], tol=0).fit(data, sample_weight=weights)
     for c in (0, 1):

@@ -62,7 +62,7 @@ def test_matrices_and_graphs_equal_scikit_learn():
     assert_array_equal(model.predict(graphs[1][border]), model.labels_[border])
 
 
-def test_a_huge_eps_and_heavy_duplicates_are_quick():
+def test_a_huge_eps_and_heavy_duplicates_on_many_rows():
     data = np.random.default_rng(0).random((300_000, 2)) + 50 * (np.arange(300_000) % 2)[:, None]
     for rows in (data, data.round()):
         assert same_partition(DBSCAN(1.1).fit_predict(rows), np.arange(300_000) % 2)

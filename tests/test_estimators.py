@@ -24,6 +24,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import gmmcore
+from gmmcore import _threads
 
 X, Y = blobs([[0, 0, 0], [2, 0, 0], [0, 2, 2]], 300, 0.15)
 LARGE = blobs([[0, 0, 0], [3, 0, 0], [0, 3, 3]], 7000)[0]
@@ -86,8 +87,18 @@ def test_a_saved_file_has_the_same_state(estimator, tmp_path):
     assert_equal(vars(gmmcore.load(tmp_path / "model.npz")), vars(estimator))
 
 
-def test_any_thread_count_gives_the_same_bits(estimator):
+@pytest.fixture
+def helpers(monkeypatch):
+    """Cuts LARGE into many blocks, and lists the helper threads that start."""
+    started, serve = [], _threads._serve
+    monkeypatch.setattr("gmmcore.data.rows.LEAST_WORK", 1e4)
+    monkeypatch.setattr(_threads, "_serve", lambda jobs: started.append(jobs) or serve(jobs))
+    return started
+
+
+def test_any_thread_count_gives_the_same_bits(estimator, helpers):
     one, three = (clone(estimator).set_params(n_threads=n).fit(LARGE) for n in (1, 3))
+    assert len(helpers) >= 2
     assert_equal(fitted_state(one), fitted_state(three))
 
 
@@ -126,8 +137,9 @@ def fit_large(estimator):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_fitting_after_a_fork(estimator):
+def test_fitting_after_a_fork(estimator, helpers):
     labels = fit_large(estimator)
+    assert helpers
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_array_equal(pool.apply_async(fit_large, [estimator]).get(60), labels)
 

@@ -116,13 +116,13 @@ def test_strides_change_no_bits(layout, dtype):
     assert_array_equal(a.scatter, b.scatter)
 
 
-def test_statistics_add_and_scale(family):
+def test_statistics_add_in_either_order(family):
     X, _, model = problem((900, 4, 3), family, separation=30)
     X = X[X[:, 0].argsort()]
     whole, first, rest = (
         expect(Rows(part), SERIAL, model, np.zeros(4)) for part in (X, X[:100], X[100:])
     )
-    for found in (first + rest, (whole + whole) * 0.5):
+    for found in (first + rest, rest + first):
         for name in ("weights", "means", "scatter", "log_likelihood"):
             assert_allclose(getattr(found, name), getattr(whole, name), rtol=1e-10)
 

@@ -31,6 +31,7 @@ def test_ellipses_hold_the_share_of_the_points_that_they_should(ax, family, colu
     assert plot.clusters(FRAME, model, columns=columns, ax=ax) is ax
     dots = ax.collections[0]
     colours = np.array([to_hex(face) for face in dots.get_facecolors()])
+    assert len(ax.lines) == 3
     for c, ring in enumerate(ax.lines):
         own = dots.get_offsets()[colours == plot.colour(c)]
         assert len(own) == (model.predict(FRAME) == c).sum()

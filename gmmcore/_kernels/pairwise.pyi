@@ -3,10 +3,6 @@ from typing import Protocol
 from gmmcore._types import Array
 
 class Module(Protocol):
-    QUERIES_AT_ONCE: int
-    def table(
-        self, points: Array, metric: int, queries: Array, others: Array, out: Array
-    ) -> None: ...
     def two_nearest(
         self,
         points: Array,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gmmcore._types import Array, Data
-from gmmcore.data.labels import as_labels, overlaps
+from gmmcore.data.labels import Labels, as_labels, overlaps
 
 
 def matching_order(costs: Array) -> Array:
@@ -37,32 +37,35 @@ def align_labels(labels: Data, reference: Data) -> Array:
     ndarray of shape (n_samples,)
         Clusters that are left over get new numbers, above those of `reference`.
     """
+    ours = as_labels(labels)
+    theirs = as_labels(reference, "reference", len(ours.codes))
+    m, matches = len(theirs.values), _best_matches(ours, theirs)
+    # Clusters without a match take the reference's unused names, and then new numbers.
+    unmatched = np.flatnonzero((matches >= m) & ~_is_noise(ours))
+    unused = np.setdiff1d(np.flatnonzero(~_is_noise(theirs)), matches)[: len(unmatched)]
+    matches[unmatched[: len(unused)]] = unused
+    known, kind = theirs.values, theirs.values.dtype.kind
+    first_new = max(int(known.max(initial=0)) + 1, 0) if kind in "biuf" else m
+    new = np.full(len(ours.values), -1)
+    new[unmatched[len(unused) :]] = first_new + np.arange(len(unmatched) - len(unused))
+    if not (np.can_cast(known.dtype, np.int64) or kind == "f"):
+        known = known.astype(object)
+    return np.append(known, new)[matches][ours.codes]
+
+
+def _is_noise(labels: Labels) -> Array:
+    return np.array([value == -1 for value in labels.values.tolist()], bool)
+
+
+def _best_matches(ours: Labels, theirs: Labels) -> Array:
+    """For each of our clusters c, one of their m, or m + c; so that the overlaps are greatest."""
     from scipy.sparse import csr_matrix
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-    ours = as_labels(labels)
-    theirs = as_labels(reference, "reference", len(ours.codes))
     k, m = len(ours.values), len(theirs.values)
-    noise, their_noise = (
-        np.array([v == -1 for v in side.values.tolist()], bool) for side in (ours, theirs)
-    )
     mine, other, counts = overlaps(ours, theirs)
-    kept = ~noise[mine] & ~their_noise[other]
+    kept = ~_is_noise(ours)[mine] & ~_is_noise(theirs)[other]
     # Each cluster also has a column of its own, which is worth less than any overlap.
     cells = np.append(mine[kept], np.arange(k)), np.append(other[kept], m + np.arange(k))
     worth = csr_matrix((np.append(counts[kept] + 1.0, np.ones(k)), cells), (k, m + k))
-    matches = min_weight_full_bipartite_matching(worth, maximize=True)[1]
-    unmatched = np.flatnonzero((matches >= m) & ~noise)
-    unused = np.setdiff1d(np.flatnonzero(~their_noise), matches)[: len(unmatched)]
-    matches[unmatched[: len(unused)]] = unused
-    numeric = theirs.values.dtype.kind in "biuf"
-    fresh = np.full(k, -1)
-    first = max(int(theirs.values.max(initial=0)) + 1, 0) if numeric else m
-    fresh[unmatched[len(unused) :]] = first + np.arange(len(unmatched) - len(unused))
-    names = np.append(
-        theirs.values
-        if np.can_cast(theirs.values.dtype, np.int64) or theirs.values.dtype.kind == "f"
-        else theirs.values.astype(object),
-        fresh,
-    )
-    return names[matches][ours.codes]
+    return min_weight_full_bipartite_matching(worth, maximize=True)[1]

@@ -10,18 +10,16 @@ import numpy as np
 
 from gmmcore import _arguments
 from gmmcore._estimator import Estimator
-from gmmcore._progress import Progress
+from gmmcore._progress import Progress, says_stop
 from gmmcore._threads import SERIAL, Threads
-from gmmcore._types import Array, Data, Seed
+from gmmcore._types import Array, Callback, Data, Seed
 from gmmcore.cluster import centres as measure
 from gmmcore.cluster.alignment import matching_order
 from gmmcore.cluster.seeding import greedy_seeds, random_seeds, seeding_lanes
 from gmmcore.data import Rows, Source
 from gmmcore.data.rows import LARGEST
-from gmmcore.data.sampling import draw_sample
+from gmmcore.data.sampling import rows_or_sample
 from gmmcore.data.survey import Survey
-
-Callback = Callable[[int, Array], object]
 
 SEEDING_VALUES = 2**20  # in the sample that seeds data that is not in memory
 
@@ -99,25 +97,22 @@ class CentreClusterer(Clusterer):
         if isinstance(n_init, str):
             _arguments.choice("n_init", n_init, ["auto"])
             n_init = 1 if isinstance(self.init, str) and self.init == "k-means++" else if_random
-        drawn = isinstance(self.init, str) or callable(self.init)
-        return _arguments.integer("n_init", n_init, 1) ** drawn
+        count = _arguments.integer("n_init", n_init, 1)
+        return count if isinstance(self.init, str) or callable(self.init) else 1
 
     def _start(
         self, source: Source, measured: Survey, rng: np.random.RandomState, threads: Threads
     ) -> Array:
         k, init = int(self.n_clusters), self.init
         if isinstance(init, str) or callable(init):
-            if not (isinstance(source, Rows) and source.in_memory):
-                size = max(SEEDING_VALUES // source.n_features, 20 * k)
-                source = draw_sample(source, measured, size, int(rng.randint(2**31)), threads)
+            size = max(SEEDING_VALUES // source.n_features, 20 * k)
+            rows = rows_or_sample(source, measured, size, rng, threads)
             if callable(init):
-                init = init(source.X, k, random_state=rng)
+                init = init(rows.X, k, random_state=rng)
             elif init == "random":
-                init = source.X[random_seeds(source, k, rng)]
+                init = rows.X[random_seeds(rows, k, rng)]
             else:
-                init = source.X[
-                    greedy_seeds(source, k, rng, threads, seeding_lanes(source, measured))
-                ]
+                init = rows.X[greedy_seeds(rows, k, rng, threads, seeding_lanes(rows, measured))]
         centres = _arguments.array("init", init, (k, source.n_features))
         if abs(centres).max() > LARGEST:
             _arguments.refuse("init", init, "small enough to be squared")
@@ -126,7 +121,6 @@ class CentreClusterer(Clusterer):
     def _observer(self, progress: Progress) -> Callback | None:
         def observe(iteration: int, centres: Array) -> bool:
             progress.show(iteration)
-            answer = self.callback and self.callback(iteration, centres.copy())
-            return answer is True or answer is np.True_
+            return self.callback is not None and says_stop(self.callback(iteration, centres.copy()))
 
         return observe if self.verbose or self.callback is not None else None

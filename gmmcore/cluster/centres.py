@@ -8,11 +8,12 @@ from gmmcore._kernels import load_centroids
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Precision
 from gmmcore.data import Rows
+from gmmcore.data.rows import FEW_ROWS
 
 
 def lanes_for(rows: Rows, centres: Array, tolerance: float = 1e-4) -> Precision:
     """float32 if the rows are, and rounding moves no centre by `tolerance` of their spread."""
-    if rows.precision == "float64" or len(rows) < 1000:
+    if rows.precision == "float64" or len(rows) <= FEW_ROWS:
         return "float64"
     spread, size = np.ptp(centres, axis=0).max(), abs(centres).max()
     return "float32" if 1e-9 < spread < 1e9 and 6e-8 * size < tolerance * spread else "float64"

@@ -12,8 +12,9 @@ from gmmcore._progress import Progress
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Data
 from gmmcore.cluster.base import Clusterer
-from gmmcore.cluster.density import Reach, as_graph, cluster_graph, cluster_matrix
+from gmmcore.cluster.density import Reach
 from gmmcore.cluster.eps import quick_eps
+from gmmcore.cluster.graph import as_graph, cluster_graph, cluster_matrix
 from gmmcore.data import Rows, all_rows
 from gmmcore.data.spaces import Metric, Space, as_space, embed, metric_named
 from gmmcore.data.survey import survey
@@ -115,9 +116,8 @@ class DBSCAN(Clusterer):
             elif (space := as_space(rows, metric, threads)).metric == Metric.PRECOMPUTED:
                 found = cluster_matrix(space.points, eps, weights, needed, threads)
             else:
-                found = Reach(space.points, metric, eps, space.box, threads).cluster(
-                    weights, needed, progress
-                )
+                reach = Reach(space.points, metric, eps, space.box, threads)
+                found = reach.cluster(weights, needed, progress)
             if not len(found.cores):
                 self._warn_of_noise(space if weights is None else None, threads)
         kept = rows.X[:, :0] if metric == Metric.PRECOMPUTED else rows.X
@@ -148,10 +148,8 @@ class DBSCAN(Clusterer):
             edges = as_graph(X)[:, self.core_sample_indices_].tocoo()
             near = edges.data <= np.float64(self.eps)
             return _lowest(X.shape[0], edges.row[near], labels[edges.col[near]])
-        task = partial(
-            _predict, metric=metric, eps=self.eps, labels=labels,
-            cores=self.core_sample_indices_ if metric == Metric.PRECOMPUTED else self.components_,
-        )  # fmt: skip
+        cores = self.core_sample_indices_ if metric == Metric.PRECOMPUTED else self.components_
+        task = partial(_predict, metric=metric, eps=self.eps, labels=labels, cores=cores)
         with self._threads() as threads:
             return self._known_source(X).per_row(task, threads)
 

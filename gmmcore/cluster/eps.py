@@ -39,11 +39,10 @@ def curve_and_eps(space: Space, min_samples: int, threads: Threads) -> tuple[Arr
     """The k-distances, for a k of at least 2, and the eps that they suggest."""
     curve = sorted_k_distances(space, max(min_samples, min(2, len(space.points))), threads)
     grain = _rounding(space)
-    noise = (
-        grain
-        if space.metric == Metric.PRECOMPUTED
-        else space.metric.from_sums(np.sum(grain ** (1 + (space.metric != Metric.MANHATTAN))))
-    )
+    noise = grain
+    if space.metric != Metric.PRECOMPUTED:
+        terms = grain if space.metric == Metric.MANHATTAN else np.square(grain)
+        noise = space.metric.from_sums(terms.sum())
     if (eps := knee(curve)) > noise:
         return curve, eps * (1 + 1e-9)  # so that rounding cannot exclude the rows at the knee
     # Most rows have that many duplicates: go half way to the nearest distinct row.
@@ -66,7 +65,7 @@ def _rounding(space: Space) -> Array:
 
 
 def quick_eps(space: Space, min_samples: int, threads: Threads) -> float:
-    """The suggestion from every s-th row and an s-th of `min_samples`, if that is large."""
+    """A rough suggestion: a large `min_samples` is cut down, and the rows are thinned to match."""
     step = max(1, min_samples // 20)
     points = space.points[::step, :: step if space.metric == Metric.PRECOMPUTED else 1]
     return curve_and_eps(

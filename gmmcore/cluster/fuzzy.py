@@ -11,11 +11,11 @@ from gmmcore import _arguments
 from gmmcore._kernels import load_centroids
 from gmmcore._progress import Progress
 from gmmcore._threads import SERIAL, Threads
-from gmmcore._types import Array, Data, Seed
+from gmmcore._types import Array, Callback, Data, Seed
 from gmmcore.cluster import centres as measure
-from gmmcore.cluster.base import Callback, CentreClusterer
-from gmmcore.cluster.lloyd import assignment_sums, moved_by
-from gmmcore.data import Rows, Source, as_source
+from gmmcore.cluster.assignment import assignment_sums, moved_by
+from gmmcore.cluster.base import CentreClusterer
+from gmmcore.data import Rows, Source, as_source, in_memory
 from gmmcore.data.survey import Survey, survey
 from gmmcore.exceptions import ConvergenceWarning, DegenerateDataWarning, warn
 
@@ -58,8 +58,8 @@ class _Run(NamedTuple):
 class FuzzyCMeans(CentreClusterer):
     """Fuzzy c-means: each row belongs to every cluster, to a degree.
 
-    It minimises the sum of weight * membership^m * squared distance. The arguments that are not
-    listed here are as in `KMeans`.
+    It minimises the sum of weight * membership^m * squared distance. Those of its arguments that
+    are not listed here are as in `KMeans`.
 
     Parameters
     ----------
@@ -126,7 +126,7 @@ class FuzzyCMeans(CentreClusterer):
                     runs.append(self._run(source, step, centres, measured.weight, threads, observe))
             best = min(runs, key=lambda run: run.history[-1])
             labelled = {}
-            if isinstance(source, Rows) and source.in_memory:
+            if in_memory(source):
                 labelled["labels_"] = measure.nearest(source, threads, best.centres)
         self._warn_about(best)
         return self._publish(
@@ -151,8 +151,8 @@ class FuzzyCMeans(CentreClusterer):
         seeds = super()._start(source, measured, rng, threads)
         if not isinstance(self.init, str):
             return seeds
-        sums = source.total(partial(assignment_sums, centres=seeds), threads)[:-1]
-        return moved_by(seeds, sums[:, :-2], sums[:, -2])
+        sums = source.total(partial(assignment_sums, centres=seeds), threads)
+        return moved_by(seeds, sums.pulls, sums.weights)
 
     def _run(
         self,
@@ -167,11 +167,12 @@ class FuzzyCMeans(CentreClusterer):
         converged = stopped = False
         while True:
             sums = source.total(partial(step, centres=centres), threads)
-            history.append(float(sums[-1, 0]))
-            spread = sums[-1, 1] / weight
+            pulls, weights, (objective, inertia) = sums[:-1, :-1], sums[:-1, -1], sums[-1, :2]
+            history.append(float(objective))
+            spread = inertia / weight
             if converged or stopped or len(history) > self.max_iter:
                 return _Run(centres, history, spread, converged, stopped)
-            moved = moved_by(centres, sums[:-1, :-1], sums[:-1, -1])
+            moved = moved_by(centres, pulls, weights)
             converged = bool(np.square(moved - centres).sum(axis=1).max() <= self.tol**2 * spread)
             centres = moved
             stopped = observe is not None and bool(observe(len(history), centres))

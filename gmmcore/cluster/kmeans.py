@@ -10,9 +10,9 @@ import numpy as np
 from gmmcore import _arguments
 from gmmcore._progress import Progress
 from gmmcore._threads import Threads
-from gmmcore._types import Array, Data, Seed
+from gmmcore._types import Array, Callback, Data, Seed
 from gmmcore.cluster import centres as measure
-from gmmcore.cluster.base import Callback, CentreClusterer
+from gmmcore.cluster.base import CentreClusterer
 from gmmcore.cluster.lloyd import lloyd
 from gmmcore.data import as_source
 from gmmcore.data.survey import survey

@@ -10,9 +10,9 @@ import numpy as np
 from gmmcore import _arguments
 from gmmcore._progress import Progress
 from gmmcore._threads import SERIAL, Threads
-from gmmcore._types import Array, Data, Seed
+from gmmcore._types import Array, Callback, Data, Seed
 from gmmcore.cluster import centres as measure
-from gmmcore.cluster.base import Callback, CentreClusterer
+from gmmcore.cluster.base import CentreClusterer
 from gmmcore.cluster.seeding import random_seeds
 from gmmcore.cluster.swaps import Medoids, spread_seeds, swap_until_settled, two_nearest
 from gmmcore.data import Rows, all_rows
@@ -97,15 +97,14 @@ class KMedoids(CentreClusterer):
         """Cluster X: rows, or for "precomputed" a square matrix of distances. `y` is ignored."""
         k, metric = self._check_arguments(), metric_named(self.metric)
         _arguments.choice("method", self.method, ("auto", "fasterpam", "sample"))
-        _arguments.integer("sample_size", self.sample_size, k)
+        _arguments.integer("sample_size", self.sample_size, 1 if self.method == "fasterpam" else k)
         rows = all_rows("KMedoids", X, sample_weight)
         rng = _arguments.random_state(self.random_state)
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights.astype(np.float64)
+        weights = rows.each_weight()
         with Threads(self.n_threads) as threads, Progress(self.verbose, "Sweeps") as progress:
             space = as_space(rows, metric, threads)
-            (space.survey if rows.weights is None else survey(rows, threads)).require_rows(
-                "n_clusters", k
-            )
+            measured = space.survey if rows.weights is None else survey(rows, threads)
+            measured.require_rows("n_clusters", k)
             indices, n_iter, cut_short = self._search(space, weights, rng, threads, progress)
             labels, nearest, _ = two_nearest(space, np.arange(len(rows)), indices, threads)
         if cut_short:
@@ -140,12 +139,10 @@ class KMedoids(CentreClusterer):
         kept = np.arange(n)
         exact = self.method == "fasterpam" or (self.method == "auto" and n <= MOST_EXACT_ROWS)
         if not exact and np.count_nonzero(weights) > self.sample_size:
-            draws = np.bincount(
-                rng.choice(n, self.sample_size, p=weights / weights.sum()), minlength=n
-            )
-            draws[
-                random_seeds(Rows(space.points, weights), k, rng) if given is None else given
-            ] += 1
+            drawn = rng.choice(n, self.sample_size, p=weights / weights.sum())
+            certain = random_seeds(Rows(space.points, weights), k, rng) if given is None else given
+            draws = np.bincount(drawn, minlength=n)
+            draws[certain] += 1
             kept = np.flatnonzero(draws)
             part = np.ix_(kept, kept) if space.metric == Metric.PRECOMPUTED else kept
             space = space._replace(points=space.points[part])

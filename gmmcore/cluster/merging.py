@@ -24,15 +24,16 @@ if TYPE_CHECKING:
 
 Show = Callable[[int], None]  # is told how many merges have been made
 
-# Complete and average linkage end on a matrix of this share of the rows at most, which is under
-# a quarter of the whole matrix. A machine must have room, twice over, for the second share.
-MATRIX_SHARE, LEAST_MATRIX_SHARE = 0.45, 0.25
+# Complete and average linkage end on a matrix, once the clusters are down to this share of the
+# rows. That is under a quarter of the whole matrix.
+MATRIX_SHARE = 0.45
+LEAST_MATRIX_SHARE = 0.25  # a machine must have room, twice over, for the matrix of this share
 TINY_MATRIX, SMALL_MATRIX = 200, 600  # clusters
 # With many columns the tree prunes nothing, so up to 200 MB the whole matrix is the better deal.
 # Ward and single linkage search more cheaply than the other two, and need more columns for that.
 MANY_COLUMNS, VERY_MANY_COLUMNS, MODEST_MATRIX = 32, 96, 7000
 MATRIX_WORK = 250  # what an entry of the matrix costs over its life
-FEW_POINTS = 32
+FEW_POINTS = 32  # in a cluster whose neighbour is still cheap to find in the tree
 
 
 class Linkage(IntEnum):
@@ -194,7 +195,7 @@ def _early_merges(
     # A search costs in proportion to the cluster's points, so large clusters are left alone
     # unless the matrix would not fit otherwise.
     run(tree.n - int(MATRIX_SHARE * n), work=10 * n * n * (d + 8), dearest=FEW_POINTS)
-    run(tree.n - int(math.sqrt(total_memory() / 8)))
+    run(tree.n - int(math.sqrt(total_memory() / 8)))  # until the matrix fits in half the memory
     # Go on while merges cost less than the matrix's rows that they save.
     while (left := tree.n - chain.n_merges) > SMALL_MATRIX:
         until, worth = chain.n_merges + left // 8, MATRIX_WORK * left * (left // 8)
@@ -203,9 +204,8 @@ def _early_merges(
     slots = np.empty(tree.n, np.intp)
     slots[tree.rows] = chain.slots()
     equal = np.column_stack([rows[place[repeats]], repeats, np.zeros(len(repeats))])
-    return np.concatenate(
-        [equal, _renamed(chain.merges[: chain.n_merges], rows[tree.rows])]
-    ), slots[place]
+    found_by_chain = _renamed(chain.merges[: chain.n_merges], rows[tree.rows])
+    return np.concatenate([equal, found_by_chain]), slots[place]
 
 
 def _from_members(space: Space, linkage: Linkage, threads: Threads, show: Show) -> Array:

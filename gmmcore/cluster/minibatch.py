@@ -11,14 +11,13 @@ import numpy as np
 from gmmcore import _arguments
 from gmmcore._progress import Progress
 from gmmcore._threads import Threads
-from gmmcore._types import Array, Data, Seed
+from gmmcore._types import Array, Callback, Data, Seed
 from gmmcore.cluster import centres as measure
-from gmmcore.cluster.base import Callback
+from gmmcore.cluster.assignment import Sums, assignment_sums, moved_by
 from gmmcore.cluster.kmeans import MeansClusterer
-from gmmcore.cluster.lloyd import assignment_sums, mean_variance, moved_by
 from gmmcore.cluster.seeding import random_seeds
-from gmmcore.data import Rows, Source, all_rows, as_source
-from gmmcore.data.sampling import draw_sample
+from gmmcore.data import Rows, Source, all_rows, as_source, in_memory
+from gmmcore.data.sampling import rows_or_sample
 from gmmcore.data.survey import Survey, survey
 
 POOL_VALUES = 2**22  # in the sample that batches are drawn from, if the data is not in memory
@@ -30,11 +29,11 @@ class _Learner:
     def __init__(self, centres: Array, counts: Array, waited: int, ratio: float) -> None:
         self.centres, self.counts, self.waited, self.ratio = centres, counts, waited, ratio
 
-    def learn(self, batch: Rows, rng: np.random.RandomState, threads: Threads) -> Array:
+    def learn(self, batch: Rows, rng: np.random.RandomState, threads: Threads) -> Sums:
         """Take a batch, and return its assignment's sums."""
         sums = assignment_sums(batch, threads, self.centres)
-        self.counts = self.counts + sums[:-1, -2]
-        self.centres = moved_by(self.centres, sums[:-1, :-2], self.counts)
+        self.counts = self.counts + sums.weights
+        self.centres = moved_by(self.centres, sums.pulls, self.counts)
         self.waited += len(batch)
         if self.waited >= 10 * len(self.counts) or not self.counts.all():
             self.waited = 0
@@ -50,10 +49,32 @@ class _Learner:
             self.counts[starved] = np.delete(self.counts, starved).min()
 
 
+class _Watch:
+    """The stopping rules: no new low in the smoothed inertia, or centres that hardly move."""
+
+    def __init__(self, size: int, n: int, patience: int | None, tol: float) -> None:
+        self.size, self.smoothing = size, min(2 * size / (n + 1), 1)
+        self.patience, self.tol = math.inf if patience is None else patience, tol
+        self.smoothed, self.lowest, self.waited, self.least_move = math.nan, math.inf, 0, 0.0
+
+    def settled(self, step: int, sums: Sums, before: Array, after: Array) -> bool:
+        inertia = sums.inertia / self.size
+        if step <= 2:  # the first batch's inertia is that of the start
+            self.smoothed, self.least_move = inertia, self.tol * sums.mean_variance(before)
+        if step == 1:
+            return False
+        self.smoothed += self.smoothing * (inertia - self.smoothed)
+        self.waited = 0 if self.smoothed < self.lowest else self.waited + 1
+        self.lowest = min(self.lowest, self.smoothed)
+        if self.waited >= self.patience:
+            return True
+        return bool(self.least_move and np.square(after - before).sum() <= self.least_move)
+
+
 class MiniBatchKMeans(MeansClusterer):
     """K-means from small random batches: faster than `KMeans` on very many rows, and less exact.
 
-    The arguments and attributes that are not listed here are as in `KMeans`.
+    Those of its arguments and attributes that are not listed here are as in `KMeans`.
 
     Parameters
     ----------
@@ -123,36 +144,22 @@ class MiniBatchKMeans(MeansClusterer):
         with Threads(self.n_threads) as threads, Progress(self.verbose, "Batches") as progress:
             measured = survey(source, threads)
             measured.require_rows("n_clusters", k)
-            if isinstance(source, Rows) and source.in_memory:
-                pool = source
-            else:
-                size = max(POOL_VALUES // source.n_features, 20 * k)
-                pool = draw_sample(source, measured, size, int(rng.randint(2**31)), threads)
-            draw = _Draw(pool, rng)
+            pool_size = max(POOL_VALUES // source.n_features, 20 * k)
+            draw = _Draw(rows_or_sample(source, measured, pool_size, rng, threads), rng)
             learner = self._begin(draw, measured, threads)
             size, observe = min(self.batch_size, measured.n), self._observer(progress)
-            smoothed, lowest, waited = math.nan, math.inf, 0
+            watch = _Watch(size, measured.n, self.max_no_improvement, self.tol)
             for step in range(1, self.max_iter * measured.n // size + 1):
                 before = learner.centres
                 sums = learner.learn(draw(size), rng, threads)
                 if observe and observe(step, learner.centres):
                     break
-                inertia = sums[-1, 0] / size
-                if step <= 2:  # the first batch's inertia is that of the start
-                    smoothed = inertia
-                    tol = self.tol * mean_variance(before, sums[:-1], sums[-1, 0])
-                smoothed += min(2 * size / (measured.n + 1), 1) * (inertia - smoothed)
-                if step > 1:
-                    lowest, waited = (smoothed, 0) if smoothed < lowest else (lowest, waited + 1)
-                    patience = self.max_no_improvement
-                    if (patience is not None and waited >= patience) or (
-                        tol and np.square(learner.centres - before).sum() <= tol
-                    ):
-                        break
+                if watch.settled(step, sums, before, learner.centres):
+                    break
             learner.counts *= measured.weight / measured.n  # batches were drawn by weight
             state = {
                 "n_iter_": -(-step * size // measured.n),
-                "inertia_": smoothed * measured.weight,
+                "inertia_": watch.smoothed * measured.weight,
             }
             return self._finish(source, source.names, learner, step, state, threads)
 
@@ -208,7 +215,7 @@ class MiniBatchKMeans(MeansClusterer):
     ) -> Self:
         centres, labels = learner.centres, None
         if self.compute_labels:
-            if isinstance(source, Rows) and source.in_memory:
+            if in_memory(source):
                 labels = state["labels_"] = measure.nearest(source, threads, centres)
             task = partial(measure.inertia, centres=centres, labels=labels)
             state["inertia_"] = source.total(task, threads)

@@ -85,7 +85,7 @@ def _any_row(rows: Rows, rng: np.random.RandomState) -> int:
 
 def random_seeds(rows: Rows, k: int, rng: np.random.RandomState) -> Array:
     """The indices of k rows, drawn by their weights; different ones if there are k."""
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights.astype(np.float64)
+    weights = rows.each_weight()
     return rng.choice(
         len(rows), k, replace=bool(np.count_nonzero(weights) < k), p=weights / weights.sum()
     )

@@ -96,7 +96,7 @@ def swap_until_settled(
     allowed = np.flatnonzero(medoids.weights)
     # Far swaps first, from a scattered few. Then neighbours together, so that whole groups are
     # out of a batch's reach.
-    for _ in range(4 * len(medoids.indices) * (len(allowed) > BATCH)):
+    for _ in range(4 * len(medoids.indices) if len(allowed) > BATCH else 0):
         medoids = medoids.improved(rng.choice(allowed, BATCH // 4)) or medoids
     candidates = medoids.order[medoids.weights[medoids.order] > 0]
     batches = [candidates[first : first + BATCH] for first in range(0, len(candidates), BATCH)]

@@ -8,10 +8,10 @@ import numpy as np
 
 from gmmcore._types import Data
 from gmmcore.data.chunked import FRESH, Batches, Sliced
-from gmmcore.data.rows import Rows, Source
+from gmmcore.data.rows import Rows, Source, in_memory
 from gmmcore.data.validation import as_rows, refuse_empty
 
-__all__ = ["Rows", "Source", "all_rows", "as_source"]
+__all__ = ["Rows", "Source", "all_rows", "as_source", "in_memory"]
 
 
 def as_source(X: Data, sample_weight: Data = None) -> Source:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -17,10 +17,11 @@ T = TypeVar("T")
 LARGEST = 1e140  # leaves room to square values, add the squares up and invert the sums
 
 # Blocks are cut by the data's shape alone. Work is counted in multiply-adds.
-TILE_ROWS = 480
+TILE_ROWS = 480  # a whole number of the kernels' tiles, in either precision
 LEAST_WORK, MOST_WORK = 4e6, 1e9  # worth handing to a thread; soon over after Ctrl-C
 MOST_VALUES = 2**19  # bounds the copy that converting a block makes
 ENOUGH_BLOCKS = 64
+FEW_ROWS = 1000  # not worth checking whether float32 would do
 SMALL_MAP = 2**21  # rows; joblib hands arrays to its workers as memory maps
 
 
@@ -29,7 +30,6 @@ class Source(ABC):
 
     n_features: int
     names: Array | None
-    in_memory = False  # whether a value for each row may be kept
 
     @abstractmethod
     def total(self, task: Callable[[Rows, Threads], T], threads: Threads) -> T:
@@ -57,7 +57,7 @@ class Rows(Source):
         self.start = start  # where these rows begin in the whole source
         self.chunk: tuple[int, int] | None = None  # (number, start), if `start` is made up
         self.n_features = X.shape[1]
-        self.in_memory = not isinstance(X, np.memmap) or len(X) <= SMALL_MAP
+        self.large_map = isinstance(X, np.memmap) and len(X) > SMALL_MAP
         self.dtype: Precision = "float32" if X.dtype.char == "f" else "float64"
 
     def __len__(self) -> int:
@@ -72,6 +72,10 @@ class Rows(Source):
     @property
     def weight(self) -> float:
         return len(self) if self.weights is None else float(self.weights.sum(dtype=np.float64))
+
+    def each_weight(self) -> Array:
+        """The weights in float64, which are ones if none were given."""
+        return np.ones(len(self)) if self.weights is None else self.weights.astype(np.float64)
 
     @cached_property
     def precision(self) -> Precision:
@@ -142,3 +146,8 @@ class Rows(Source):
             f"X contains {value:.3g} at {where}, which is too large: squared distances overflow. "
             "Rescale the column, or drop the value if it marks a gap."
         )
+
+
+def in_memory(source: Source) -> TypeGuard[Rows]:
+    """Whether a value for each row may be kept."""
+    return isinstance(source, Rows) and not source.large_map

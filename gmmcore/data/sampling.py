@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gmmcore._threads import Threads
-from gmmcore.data.rows import Rows, Source
+from gmmcore.data.rows import Rows, Source, in_memory
 from gmmcore.data.survey import Survey
 
 
@@ -22,9 +22,18 @@ def draw_sample(source: Source, survey: Survey, size: int, seed: int, threads: T
     return distinct(join(parts), survey)
 
 
+def rows_or_sample(
+    source: Source, survey: Survey, size: int, rng: np.random.RandomState | None, threads: Threads
+) -> Rows:
+    """The rows if they are in memory; else a sample, which is always the same without `rng`."""
+    if in_memory(source):
+        return source
+    return draw_sample(source, survey, size, int(rng.randint(2**31)) if rng else 0, threads)
+
+
 def _draw_rows(rows: Rows, threads: Threads, stride: float, seed: int) -> list[Rows]:
     def draw_block(block: Rows, _: slice) -> list[Rows]:
-        weights = np.ones(len(block)) if block.weights is None else block.weights
+        weights = block.each_weight()
         if not stride:
             return [Rows(block.X[weights > 0], weights[weights > 0])]
         # One random point in each stretch of `stride` along the cumulative weight.
@@ -43,7 +52,7 @@ def _draw_rows(rows: Rows, threads: Threads, stride: float, seed: int) -> list[R
 
 def join(parts: list[Rows]) -> Rows:
     """Weighted rows, end to end."""
-    weights = [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
+    weights = [part.each_weight() for part in parts]
     return Rows(np.concatenate([part.X for part in parts]), np.concatenate(weights))
 
 

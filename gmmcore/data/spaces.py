@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -34,7 +34,9 @@ class Metric(IntEnum):
     def from_sums(self, sums: Array) -> Array:
         if self == Metric.HAVERSINE:
             return 2 * np.arcsin(np.minimum(np.sqrt(sums) / 2, 1))
-        return np.sqrt(sums) if self == Metric.EUCLIDEAN else sums / (1 + (self == Metric.COSINE))
+        if self == Metric.COSINE:
+            return sums / 2
+        return np.sqrt(sums) if self == Metric.EUCLIDEAN else sums
 
 
 METRICS = {metric.name.lower(): metric for metric in Metric} | {
@@ -44,8 +46,8 @@ METRICS = {metric.name.lower(): metric for metric in Metric} | {
 }
 
 
-def metric_named(name: object, allowed: Collection[str] = METRICS) -> Metric:
-    return METRICS[_arguments.choice("metric", name, allowed)]
+def metric_named(name: object) -> Metric:
+    return METRICS[_arguments.choice("metric", name, METRICS)]
 
 
 class Space(NamedTuple):

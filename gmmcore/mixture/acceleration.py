@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 STRETCH = 1.8  # of EM's step, where nothing is known about the curvature; up to 2 is stable
 FLATTEST = 0.005  # so a step is at most about 200 of EM's
+STANDSTILL = 1e5  # plain steps; if so many would gain under `tol`, the fit has settled
 GROWTH = 2.0  # the most that a step may outgrow the one before
 LONGEST = 1.0  # in standard deviations; EM makes longer moves well by itself
 
@@ -41,7 +42,7 @@ def accelerated_steps(problem: Problem, parameters: Parameters) -> Iterator[Step
         # A plain step gains about `promise`. The fit has settled when that and the last two
         # gains are small, or when EM all but stands still.
         promise = kernel.squared_length(gradient)
-        gain = min(max(promise, abs(log_likelihood - earlier[0]) / 2), 1e5 * promise)
+        gain = min(max(promise, abs(log_likelihood - earlier[0]) / 2), STANDSTILL * promise)
         yield Step(log_likelihood, successor, gain)
         earlier = [earlier[1], log_likelihood]
 

@@ -23,8 +23,8 @@ PRIOR_TYPES = ("dirichlet_process", "dirichlet_distribution")
 class BayesianGaussianMixture(IterativeMixture):
     """A Gaussian mixture with priors, fitted by variational inference.
 
-    Components that the data does not need end with weights near zero. The arguments and
-    attributes that are not listed here are as in `GaussianMixture`.
+    Components that the data does not need end with weights near zero. Those of its arguments
+    and attributes that are not listed here are as in `GaussianMixture`.
 
     Parameters
     ----------
@@ -49,6 +49,8 @@ class BayesianGaussianMixture(IterativeMixture):
     weight_concentration_prior_, mean_precision_prior_, mean_prior_ : the priors that were used
     degrees_of_freedom_prior_, covariance_prior_ : likewise
     """
+
+    _start_methods = starts.METHODS[1:]  # all but the search
 
     weight_concentration_prior_type: str
     covariance_prior: Data
@@ -115,7 +117,6 @@ class BayesianGaussianMixture(IterativeMixture):
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        _arguments.choice("init_params", self.init_params, starts.METHODS[1:])
         _arguments.choice(
             "weight_concentration_prior_type", self.weight_concentration_prior_type, PRIOR_TYPES
         )
@@ -127,9 +128,10 @@ class BayesianGaussianMixture(IterativeMixture):
     def _problem(self, pilot: Pilot, kept: Array | None) -> Problem:
         plain, family, d = super()._problem(pilot, kept), pilot.family, pilot.source.n_features
         whole = pilot.source.total(partial(one_group, family=family), pilot.threads)
-        one = family.shape(1, d)[family.name != "tied" :]
+        one = family.shape(1, d) if family.shared else family.shape(1, d)[1:]
         if self.covariance_prior is None:
-            covariance = family.estimate(whole.scatter, whole.weights - (whole.weights > 1))
+            freedom = np.where(whole.weights > 1, whole.weights - 1, whole.weights)
+            covariance = family.estimate(whole.scatter, freedom)
             if plain.ridge.automatic:
                 plain.ridge.add_to(family, covariance)
         else:
@@ -156,7 +158,7 @@ class BayesianGaussianMixture(IterativeMixture):
         return super()._results(fit) | {
             "weight_concentration_": tuple(concentrations) if prior.process else concentrations,
             "mean_precision_": prior.mean_precision + posterior.counts,
-            "degrees_of_freedom_": float(freedom[0]) if family.name == "tied" else freedom,
+            "degrees_of_freedom_": float(freedom[0]) if family.shared else freedom,
             "weight_concentration_prior_": prior.concentration,
             "mean_precision_prior_": prior.mean_precision,
             "mean_prior_": prior.mean,

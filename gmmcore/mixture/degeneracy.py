@@ -89,7 +89,7 @@ def noise_box(survey: Survey, flat_variances: Array) -> Array:
 
 
 def ill_defined(component: int, family: Family) -> ValueError:
-    which = "The shared covariance" if family.name == "tied" else f"Component {component}"
+    which = "The shared covariance" if family.shared else f"Component {component}"
     return ValueError(
         f"Fitting the mixture failed because of an ill-defined empirical covariance. {which} has "
         "no spread in some direction: its rows are too few, tied or collinear. Use "
@@ -112,7 +112,7 @@ def report(parameters: Parameters, ridge: Ridge, survey: Survey, source: Source)
         findings.append(f"X is constant in {_columns(source, constant)}")
     components = np.flatnonzero(flat.any(axis=1))
     for c in components[:3]:
-        who = "the shared covariance" if family.name == "tied" else f"component {c}"
+        who = "the shared covariance" if family.shared else f"component {c}"
         findings.append(
             f"{who} has too few distinct rows, or tied or collinear values, in "
             + _columns(source, flat[c])

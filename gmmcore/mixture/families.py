@@ -41,6 +41,7 @@ class Family(ABC):
     name: ClassVar[str]
     form: ClassVar[Form]
     correlated: ClassVar[bool]  # whether covariances are matrices
+    shared: ClassVar[bool] = False  # whether all components have the same one
 
     @abstractmethod
     def shape(self, k: int, d: int) -> tuple[int, ...]: ...
@@ -184,6 +185,7 @@ class Full(Family):
 class Tied(Full):
     name = "tied"
     form = Form.SHARED
+    shared = True
 
     def shape(self, k: int, d: int) -> tuple[int, ...]:
         return d, d

@@ -18,6 +18,7 @@ from gmmcore.mixture.search import Search
 from gmmcore.mixture.starts import classic_start, from_labels, from_means
 
 ALGORITHMS = ("accelerated", "em")
+MOST_RESPLITS, RESPLIT_STEPS = 3, 50
 
 
 class Schedule(NamedTuple):
@@ -87,7 +88,8 @@ def _past_saddles(start: Parameters, tol: float, problem: Problem, pilot: Pilot)
 
 
 def _escape(step: Step, tol: float, problem: Problem, pilot: Pilot) -> Run | None:
-    pairs = twins(step.parameters)[:3]
+    """A likelier fit from splitting twins afresh, if a few short runs find one."""
+    pairs = twins(step.parameters)[:MOST_RESPLITS]
     if (
         not pairs
         or problem.fixed.means is not None
@@ -97,7 +99,7 @@ def _escape(step: Step, tol: float, problem: Problem, pilot: Pilot) -> Run | Non
     moves = Moves(problem, pilot.sample, pilot.scales, step.parameters, pilot.floors)
     for pair in pairs:
         if start := moves.resplit(*pair):
-            run = converge(start, accelerated_steps(problem, start), tol, 50)
+            run = converge(start, accelerated_steps(problem, start), tol, RESPLIT_STEPS)
             if run.log_likelihood > step.log_likelihood + 10 * tol:
                 return run
     return None

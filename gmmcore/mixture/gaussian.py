@@ -11,14 +11,14 @@ from gmmcore import _arguments
 from gmmcore._progress import Progress
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Data, Seed
-from gmmcore.data import Rows, Source, as_source
-from gmmcore.data.sampling import join
+from gmmcore.data import Source, as_source
 from gmmcore.data.survey import survey
 from gmmcore.mixture import algebra, checks, interchange, streaming
 from gmmcore.mixture.em import Run, Step
 from gmmcore.mixture.iterative import Callback, Fit, IterativeMixture
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.pilot import Pilot
+from gmmcore.mixture.streaming import EarlyRows
 
 
 class GaussianMixture(IterativeMixture):
@@ -166,8 +166,9 @@ class GaussianMixture(IterativeMixture):
     def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Update the mixture with one batch, by stepwise online EM.
 
-        The first batch needs at least `n_components` rows. A new stream keeps its first few
-        thousand rows and fits them exactly; after that, memory and time are constant.
+        The first batch needs at least `n_components` rows. A new stream keeps its first 8,000
+        rows, or 50 for each parameter, up to 16 MB, and fits them exactly; after that, memory and
+        time are constant.
         """
         self._check_arguments()
         if self.noise:
@@ -179,39 +180,28 @@ class GaussianMixture(IterativeMixture):
         with Threads(self.n_threads) as threads:
             if not fitted:
                 return self._restart(source, threads)
-            early = self._early_rows(source)
-            if early is not None and len(early) >= vars(self)["_next_refit_"]:
-                return self._restart(early, threads)
+            early = EarlyRows.extended(vars(self), source, self.forgetting)
+            if early and len(early.rows) >= early.next_refit:
+                return self._restart(early.rows, threads)
             return self._step(source, early, threads)
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
         _arguments.number("forgetting", self.forgetting, 0, 1)
 
-    def _early_rows(self, batch: Source) -> Rows | None:
-        """The stream so far, this batch included, while it is still being kept."""
-        state = vars(self)
-        if "_early_rows_" not in state or not isinstance(batch, Rows) or not batch.in_memory:
-            return None
-        kept = Rows(state["_early_rows_"], state["_early_weights_"] * (1 - self.forgetting))
-        rows = join([kept, batch.take(slice(0, None))])
-        rows.names = self._names
-        return rows
-
     def _restart(self, source: Source, threads: Threads) -> Self:
         """Fit all that the stream has had, ridge included. Components keep their numbers."""
         last = self._last_fit() if self.__sklearn_is_fitted__() else None
         guided = self._fixed or self.means_init is not None
-        fit, state = self._fit(source, threads, last if guided else None), {}
+        fit = self._fit(source, threads, last if guided else None)
         parameters = fit.run.parameters
         if last is not None and not guided:
             parameters = parameters.select(algebra.matching(parameters, last))
-        wanted = streaming.early_rows_wanted(parameters)
-        if isinstance(source, Rows) and len(source) < wanted and self.labels_init is None:
-            state = _keep(join([source.take(slice(0, None))]), min(2 * len(source), wanted))
+        early = EarlyRows.after_refit(source, parameters) if self.labels_init is None else None
+        state = early.attributes() if early else {}
         return self._publish_fit(fit._replace(run=fit.run._replace(parameters=parameters)), **state)
 
-    def _step(self, source: Source, early: Rows | None, threads: Threads) -> Self:
+    def _step(self, source: Source, early: EarlyRows | None, threads: Threads) -> Self:
         last, measured = self._last_fit(), survey(source, threads, self._gaps, whole=False)
         rng = _arguments.random_state(self.random_state if self._kept_ridge() is None else None)
         pilot = Pilot(source, measured, last.family, len(last.means), rng, threads, last.gaps)
@@ -223,7 +213,7 @@ class GaussianMixture(IterativeMixture):
         n_iter = getattr(self, "n_iter_", 0) + 1
         if observe := self._observer(Progress(0, "")):
             observe(n_iter, Step(log_likelihood, parameters, np.nan))
-        state = {} if early is None else _keep(early, vars(self)["_next_refit_"])
+        state = early.attributes() if early else {}
         state |= {"n_iter_": n_iter, "weight_seen_": float(counts.sum())}
         if problem.fixed.weights is not None:
             state["_counts_"] = counts
@@ -233,10 +223,6 @@ class GaussianMixture(IterativeMixture):
     def _reordered(self, order: Array) -> dict[str, Any]:
         counts = {"_counts_": vars(self)["_counts_"][order]} if hasattr(self, "_counts_") else {}
         return super()._reordered(order) | counts
-
-
-def _keep(rows: Rows, next_refit: int) -> dict[str, Any]:
-    return {"_early_rows_": rows.X, "_early_weights_": rows.weights, "_next_refit_": next_refit}
 
 
 def _adds_nothing(X: Data, sample_weight: Data) -> bool:

@@ -24,7 +24,7 @@ def to_sklearn(model: IterativeMixture, class_name: str) -> Any:
 
     model._require_fit()
     lacking = {"noise": model._parameters.noise, "missing": model._gaps, "fixed": model._fixed}
-    for name in filter(lacking.get, lacking):
+    if name := next(filter(lacking.get, lacking), None):
         raise ValueError(
             f"scikit-learn cannot represent a model with {name}={getattr(model, name)!r}."
         )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gmmcore import _arguments
-from gmmcore._progress import Progress
+from gmmcore._progress import Progress, says_stop
 from gmmcore._table import Table, column_titles
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Data
@@ -21,10 +21,12 @@ from gmmcore.exceptions import ConvergenceWarning, warn
 from gmmcore.mixture import checks, degeneracy, fitting, starts
 from gmmcore.mixture.degeneracy import Ridge
 from gmmcore.mixture.em import Given, Observer, Problem, Run, Step
+from gmmcore.mixture.families import Form
 from gmmcore.mixture.model import MixtureModel
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.pilot import Pilot
 from gmmcore.mixture.ranking import Judge
+from gmmcore.mixture.scoring import Criteria
 from gmmcore.mixture.summary import component_table
 
 Callback = Callable[[int, float, Parameters], object]
@@ -37,7 +39,9 @@ class Fit(NamedTuple):
 
 
 class IterativeMixture(MixtureModel):
-    """An estimator that lacks one of the arguments with a value here behaves as with that value."""
+    """The values here stand in for the arguments that a subclass's constructor does not take."""
+
+    _start_methods: tuple[str, ...] = starts.METHODS
 
     n_components: int
     tol: float
@@ -105,15 +109,15 @@ class IterativeMixture(MixtureModel):
         if X is not None:
             notes.append(f"BIC {self.bic(X, sample_weight):,.1f}")
         elif weight and history and len(history) == self.n_iter_ and parameters.posterior is None:
-            bic = self._n_parameters() * math.log(weight) - 2 * weight * history[-1]
-            notes.append(f"BIC {bic:,.1f}")
+            criteria = Criteria.of(self._n_parameters(), weight, weight * history[-1])
+            notes.append(f"BIC {criteria.bic:,.1f}")
         return component_table(parameters, column_titles(self._names, d), notes)
 
     def _check_arguments(self) -> None:
         for name, least in (("n_components", 1), ("n_init", 1), ("max_iter", 0), ("verbose", 0)):
             _arguments.integer(name, getattr(self, name), least)
         _arguments.integer("verbose_interval", self.verbose_interval, 1)
-        _arguments.choice("init_params", self.init_params, starts.METHODS)
+        _arguments.choice("init_params", self.init_params, self._start_methods)
         _arguments.choice("algorithm", self.algorithm, fitting.ALGORITHMS)
         _arguments.number("tol", self.tol, 0)
         _arguments.flag("warm_start", self.warm_start)
@@ -196,7 +200,7 @@ class IterativeMixture(MixtureModel):
             ridge = pilot.ridge if kept is None else Ridge(kept, automatic=True)
         box = None
         if self.noise:  # spherical components stay as wide in a constant column as in the others
-            wide = pilot.family.name == "spherical"
+            wide = pilot.family.form == Form.ISOTROPIC
             box = degeneracy.noise_box(
                 pilot.survey, pilot.typical_variances if wide else ridge.variances
             )
@@ -212,8 +216,8 @@ class IterativeMixture(MixtureModel):
                 progress.write(f"Iteration {iteration}: {figures}")
             if self.callback is None:
                 return False
-            answer = self.callback(iteration, step.log_likelihood, copy.deepcopy(step.parameters))
-            return answer is True or answer is np.True_
+            parameters = copy.deepcopy(step.parameters)
+            return says_stop(self.callback(iteration, step.log_likelihood, parameters))
 
         return observe if self.verbose or self.callback is not None else None
 

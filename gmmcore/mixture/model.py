@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -149,18 +148,18 @@ class MixtureModel(Estimator):
 
     def aic(self, X: Data, sample_weight: Data = None) -> float:
         """Akaike's information criterion; lower is better. Weights count as repeated rows."""
-        _, log_likelihood, _ = self._totals(X, sample_weight)
-        return 2 * self._n_parameters() - 2 * log_likelihood
+        return self._criteria(X, sample_weight).aic
 
     def bic(self, X: Data, sample_weight: Data = None) -> float:
         """The Bayesian information criterion; lower is better. Weights count as repeated rows."""
-        weight, log_likelihood, _ = self._totals(X, sample_weight)
-        return self._n_parameters() * math.log(weight) - 2 * log_likelihood
+        return self._criteria(X, sample_weight).bic
 
     def icl(self, X: Data, sample_weight: Data = None) -> float:
         """BIC plus twice the entropy of the responsibilities, which favours distinct clusters."""
-        weight, log_likelihood, entropy = self._totals(X, sample_weight)
-        return self._n_parameters() * math.log(weight) - 2 * (log_likelihood - entropy)
+        return self._criteria(X, sample_weight).icl
+
+    def _criteria(self, X: Data, sample_weight: Data) -> scoring.Criteria:
+        return scoring.Criteria.of(self._n_parameters(), *self._totals(X, sample_weight))
 
     def _n_parameters(self) -> int:
         return self._parameters.n_free(self._fixed)

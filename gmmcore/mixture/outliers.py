@@ -11,7 +11,7 @@ from gmmcore import _arguments
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Data, Seed
 from gmmcore.data import Rows
-from gmmcore.data.sampling import draw_sample
+from gmmcore.data.sampling import rows_or_sample
 from gmmcore.mixture import scoring
 from gmmcore.mixture.iterative import Callback, Fit, IterativeMixture
 from gmmcore.mixture.parameters import Parameters
@@ -40,7 +40,7 @@ def normality(rows: Rows, threads: Threads, parameters: Parameters) -> Array:
 class MixtureOutlierDetector(IterativeMixture):
     """Flags the rows where a Gaussian mixture's density is low.
 
-    The arguments and attributes that are not listed here are as in `GaussianMixture`.
+    Those of its arguments and attributes that are not listed here are as in `GaussianMixture`.
 
     Parameters
     ----------
@@ -104,16 +104,15 @@ class MixtureOutlierDetector(IterativeMixture):
 
     def _results(self, fit: Fit) -> dict[str, Any]:
         source, threads = fit.problem.source, fit.problem.threads
-        if not (isinstance(source, Rows) and source.in_memory):
-            size = max(THRESHOLD_VALUES // source.n_features, fit.pilot.size)
-            source = draw_sample(source, fit.problem.survey, size, 0, threads)
-        scores = normality(source, threads, fit.run.parameters)
+        size = max(THRESHOLD_VALUES // source.n_features, fit.pilot.size)
+        rows = rows_or_sample(source, fit.problem.survey, size, None, threads)
+        scores = normality(rows, threads, fit.run.parameters)
         share = self.contamination * (1 + 1e-12)
-        if source.weights is None:
+        if rows.weights is None:
             flagged = int(share * len(scores))
             offset = np.partition(scores, flagged)[flagged]
         else:
             order = scores.argsort()
-            below = np.cumsum(source.weights[order], dtype=np.float64)
+            below = np.cumsum(rows.weights[order], dtype=np.float64)
             offset = scores[order[below.searchsorted(share * below[-1], side="right")]]
         return super()._results(fit) | {"offset_": float(offset)}

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gmmcore._kernels import load_mixture
-from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Precision
 from gmmcore.data import Rows
+from gmmcore.data.rows import FEW_ROWS
 from gmmcore.mixture.families import Family, Form
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 # The factor by which cancellation may magnify rounding errors in squared terms.
 CANCELLATION_LIMIT: dict[Precision, float] = {"float32": 1e3, "float64": 1e5}
-FEW_ROWS = 1000  # not worth checking whether float32 would do
 
 
 class Arithmetic(NamedTuple):
@@ -58,15 +57,8 @@ class Parameters(NamedTuple):
     posterior: Posterior | None = None
 
     @classmethod
-    def of(
-        cls,
-        family: Family,
-        weights: Array,
-        means: Array,
-        covariances: Array,
-        threads: Threads = SERIAL,
-    ) -> Parameters:
-        return cls(family, weights, means, covariances, family.factors(covariances, threads))
+    def of(cls, family: Family, weights: Array, means: Array, covariances: Array) -> Parameters:
+        return cls(family, weights, means, covariances, family.factors(covariances))
 
     def with_covariances(self, covariances: Array) -> Parameters:
         factors = self.family.factors(covariances)

@@ -23,8 +23,8 @@ from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.statistics import column_moments, given_statistics
 
 LEAST_SAMPLE = 8000
-DONORS = 200
-DWARFED = 100
+DONORS = 200  # random rows, plus four a component, that fill gaps and show which rows are isolated
+DWARFED = 100  # a variance this many times the squared interquartile range is due to outliers
 MOST_SAMPLE_VALUES = 2**22
 
 

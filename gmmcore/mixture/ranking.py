@@ -71,8 +71,9 @@ class Judge(NamedTuple):
         # which matters where rows stand for different numbers of others, and by more if it has
         # few rows (half the term of AICc).
         nats = own * ((not sees_all) + needed / np.maximum(sizes - needed, 1) / 2)
-        # With many columns that would rule out a small group that lies far from all else. It gains
-        # under a nat for each of its values, and lacks a large one's half nat for each parameter.
+        # With many columns that would rule out a small group that lies far from all others, so
+        # such a group pays only a nat for each of its values. Where all rows are seen, large
+        # components keep their chance gain of own / 2 nats, so it is given the same.
         for c in np.flatnonzero(sizes < 2 * needed):
             gaps = (np.square(means - means[c]) / self.pilot.typical_variances).sum(axis=1)
             if np.count_nonzero(gaps < FAR * (d + 10)) == 1:

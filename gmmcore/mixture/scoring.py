@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from gmmcore._kernels import load_mixture
@@ -73,6 +76,20 @@ def totals(rows: Rows, threads: Threads, parameters: Parameters) -> Array:
         return np.array([block.weight, *(sums or block.refuse_values(parameters.gaps))])
 
     return rows.blocks(total_block, parameters.row_work, threads)
+
+
+class Criteria(NamedTuple):
+    """Information criteria; lower is better."""
+
+    bic: float
+    aic: float
+    icl: float
+
+    @classmethod
+    def of(cls, n_free: int, weight: float, log_likelihood: float, entropy: float = 0) -> Criteria:
+        """From the number of free parameters, and `totals`."""
+        bic = n_free * math.log(weight) - 2 * log_likelihood
+        return cls(bic, 2 * n_free - 2 * log_likelihood, bic + 2 * entropy)
 
 
 def imputed(rows: Rows, threads: Threads, parameters: Parameters) -> Array:

@@ -107,9 +107,8 @@ def select_mixture(
     template, source = GaussianMixture(**arguments), as_source(X, sample_weight)
     template._check_arguments()
     with Threads(template.n_threads) as threads:
-        sweep = _Sweep(
-            source, template, threads, _arguments.integer("cv", cv, 2) * (criterion == "cv")
-        )
+        folds = _arguments.integer("cv", cv, 2) if criterion == "cv" else 0
+        sweep = _Sweep(source, template, threads, folds)
         sweep.measured.require_rows("n_components", ks[0])
         ks = [k for k in ks if k <= sweep.fewest_rows] or ks[:1]
         rows: list[dict[str, Any]] = []
@@ -181,13 +180,10 @@ class _Sweep:
     def row(self, model: GaussianMixture, fit: Fit, ridge: Array | None) -> dict[str, Any]:
         weight, log_likelihood, entropy = self._totals(fit, self.source).tolist()
         free = fit.run.parameters.n_free(model._fixed)
-        bic = free * math.log(weight) - 2 * log_likelihood
         row = {
             "covariance_type": model.covariance_type,
             "n_components": model.n_components,
-            "bic": bic,
-            "aic": 2 * free - 2 * log_likelihood,
-            "icl": bic + 2 * entropy,
+            **scoring.Criteria.of(free, weight, log_likelihood, entropy)._asdict(),
         }
         if self.n_folds:
             held_out = 0.0

@@ -12,7 +12,7 @@ from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array
 from gmmcore.cluster.lloyd import lloyd
 from gmmcore.cluster.seeding import greedy_seeds, random_seeds, seeding_lanes
-from gmmcore.data import Rows
+from gmmcore.data import Rows, in_memory
 from gmmcore.mixture import scoring
 from gmmcore.mixture.em import Problem
 from gmmcore.mixture.families import Family
@@ -61,8 +61,7 @@ def classic_start(method: str, problem: Problem, pilot: Pilot) -> Parameters:
     and with gaps, noise or data that is not in memory, they work on the standardised sample.
     """
     k, rng, threads, family = pilot.k, pilot.rng, problem.threads, problem.family
-    if problem.source.in_memory and not (problem.ridge.automatic or pilot.gaps or pilot.noise):
-        assert isinstance(problem.source, Rows)
+    if in_memory(problem.source) and not (problem.ridge.automatic or pilot.gaps or pilot.noise):
         rows = measured = problem.source
         scales = np.ones(rows.n_features)
     else:

@@ -54,10 +54,6 @@ class Statistics:
             _sum_of_known(self.doubt, other.doubt),
         )
 
-    def __mul__(self, factor: float) -> Statistics:
-        totals = {name: value for name, value in vars(self).items() if name != "means"}
-        return replace(self, **{n: v * factor for n, v in totals.items() if v is not None})
-
     def scatter_of(self, gaps: Array, weights: Array) -> Array:
         """Each component's weight times gap gap', shaped like the scatter."""
         scaled = gaps * np.sqrt(weights)[:, None]

@@ -35,8 +35,9 @@ class Prior(NamedTuple):
 
     def freedom(self, counts: Array, family: Family) -> Array:
         """Each component's degrees of freedom. A tied covariance gets the mean count."""
-        shared = family.name == "tied"
-        return self.degrees_of_freedom + (np.full(len(counts), counts.mean()) if shared else counts)
+        if family.shared:
+            counts = np.full(len(counts), counts.mean())
+        return self.degrees_of_freedom + counts
 
 
 def mean_weights(concentrations: Array) -> Array:

@@ -14,8 +14,9 @@ from gmmcore.data import Rows
 from gmmcore.mixture import scoring
 from gmmcore.mixture.iterative import IterativeMixture
 from gmmcore.mixture.parameters import Parameters
+from gmmcore.plot.marks import draw_ellipses, draw_points
 from gmmcore.plot.style import Axes, axes, colour
-from gmmcore.plot.view import View, draw_ellipses, draw_points, rows_of, thinned
+from gmmcore.plot.view import View, rows_of, thinned
 
 MOST_FRAMES = 30
 MOST_MOVING_POINTS = 4000

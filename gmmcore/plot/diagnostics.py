@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def selection(result: Selection, criterion: str | None = None, *, ax: Axes = Non
         else f"{name.upper()} (lower is better)"
     )
     ax = axes(ax, "components", title)
-    for index, (family, marker) in enumerate(zip(FAMILIES, "os^D", strict=True)):
+    for index, (family, marker) in enumerate(zip(FAMILIES, cycle("os^D"), strict=False)):
         points = sorted(
             (row["n_components"], row[name])
             for row in result.table
@@ -153,7 +154,8 @@ def k_distance(
 
     Parameters
     ----------
-    X, min_samples, metric : as in `k_distances`
+    X, metric : as in `k_distances`
+    min_samples : int of at least 2, default 5
     ax : matplotlib.axes.Axes, optional
 
     Returns

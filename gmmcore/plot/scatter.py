@@ -11,8 +11,9 @@ from gmmcore.data import Rows, all_rows
 from gmmcore.data.labels import as_labels
 from gmmcore.mixture import GaussianMixture, MixtureOutlierDetector
 from gmmcore.mixture.model import MixtureModel
+from gmmcore.plot.marks import draw_ellipses, draw_points
 from gmmcore.plot.style import GREY, Axes, axes, colour, legend_above, numbers, tag
-from gmmcore.plot.view import View, draw_ellipses, draw_points, rows_of, thinned
+from gmmcore.plot.view import View, rows_of, thinned
 
 MOST_TAGS = 40
 

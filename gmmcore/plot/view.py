@@ -12,9 +12,8 @@ from gmmcore._threads import Threads
 from gmmcore._types import Array, Data
 from gmmcore.data import Rows, as_source
 from gmmcore.data.labels import Labels
-from gmmcore.data.sampling import draw_sample
+from gmmcore.data.sampling import rows_or_sample
 from gmmcore.data.survey import survey
-from gmmcore.plot.style import Axes, colour
 
 MOST_POINTS = 20_000
 LEAST_PER_CLUSTER = 50
@@ -26,11 +25,7 @@ def rows_of(X: Data, model: Any = None) -> Rows:
     source = model._known_source(X) if hasattr(model, "_known_source") else as_source(X)
     with Threads(None) as threads:
         measured = survey(source, threads, gaps=True)
-        rows = (
-            source
-            if isinstance(source, Rows) and source.in_memory
-            else draw_sample(source, measured, LAZY_SAMPLE, 0, threads)
-        )
+        rows = rows_or_sample(source, measured, LAZY_SAMPLE, None, threads)
     names = getattr(model, "feature_names_in_", None) if source.names is None else source.names
     return Rows(rows.X, rows.weights, names)
 
@@ -87,25 +82,3 @@ class View(NamedTuple):
 
     def gaussians(self, means: Array, matrices: Array) -> tuple[Array, Array]:
         return (means - self.origin) @ self.basis, self.basis.T @ matrices @ self.basis
-
-
-def draw_ellipses(ax: Axes, means: Array, covariances: Array) -> list[Any]:
-    """Each 2-D Gaussian's ring at two standard deviations, which holds 86% of it."""
-    from matplotlib.patheffects import withStroke
-
-    angles = np.linspace(0, 2 * np.pi, 100)
-    circle, rings = 2 * np.array([np.cos(angles), np.sin(angles)]), []
-    for c, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
-        scales = np.sqrt(covariance.diagonal()) + 1e-300
-        variances, directions = np.linalg.eigh(covariance / scales / scales[:, None])
-        ring = mean[:, None] + scales[:, None] * (directions * np.sqrt(variances.clip(0))) @ circle
-        halo = [withStroke(linewidth=3, foreground="white")]
-        rings += ax.plot(*ring, color=colour(c), linewidth=1.5, path_effects=halo, zorder=3)
-    return rings
-
-
-def draw_points(ax: Axes, points: Array, **style: Any) -> Any:
-    size = float(np.clip(12_000 / max(len(points), 1), 2, 22))
-    return ax.scatter(
-        *points.T, **({"s": size, "linewidths": 0, "rasterized": len(points) > 2000} | style)
-    )

@@ -88,11 +88,11 @@ def profile(X: Data, labels: Data, sample_weight: Data = None) -> Table:
     survey(rows, SERIAL, gaps=True)
     clusters = as_labels(labels, n=len(rows))
     names, k = clusters.values.tolist(), len(clusters.values)
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights.astype(np.float64)
+    weights = rows.each_weight()
     columns = _describe(rows, clusters.codes, weights, k)
     shares = np.bincount(clusters.codes, weights) / weights.sum()
     titles = column_titles(X.columns if hasattr(X, "iloc") else rows.names, rows.n_features)
-    (order, starts) = clusters.groups()
+    order, starts = clusters.groups()
     headings = [f"{title} mean" if title in OWN_COLUMNS else title for title in titles]
     table = Table()
     for c, name in enumerate(names):
@@ -120,8 +120,7 @@ def profile(X: Data, labels: Data, sample_weight: Data = None) -> Table:
             f"Tiny, so perhaps outliers rather than segments: {', '.join(map(str, tiny))}."
         )
     largest = np.sort(real[np.argsort(-shares[real])[:MOST_COMPARED]])
-    if twins := [
-        f"{names[a]} and {names[b]}" for a, b in _twins(columns, largest[shares[largest] > 0])
-    ]:
+    pairs = _twins(columns, largest[shares[largest] > 0])
+    if twins := [f"{names[a]} and {names[b]}" for a, b in pairs]:
         table.notes.append(f"Near-twins, so perhaps one cluster: {'; '.join(twins)}.")
     return table
