@@ -9,7 +9,7 @@ from scipy.stats import norm
 from sklearn import datasets, metrics
 
 import gmmcore
-from gmmcore import GaussianMixture
+from gmmcore import BayesianGaussianMixture, GaussianMixture
 from gmmcore.mixture import search
 
 
@@ -172,3 +172,37 @@ def test_three_identical_given_means_are_split(family):
     X, y = blobs([[0, 0, 0], [8, 0, 8], [0, 8, 16]], 200)
     model = GaussianMixture(3, covariance_type=family, means_init=np.zeros((3, 3)), random_state=0)
     assert same_partition(model.fit_predict(X), y)
+
+
+BESIDE_GROUPS = {
+    "noise": lambda rng, n: rng.normal(size=(n, 40)),
+    "binary": lambda rng, n: rng.integers(0, 2, (n, 3)),
+    "one-hot": lambda rng, n: np.eye(5)[rng.integers(0, 5, n)],
+    "rare flags": lambda rng, n: rng.random((n, 10)) < 0.05,
+}
+
+
+@pytest.mark.filterwarnings("ignore::gmmcore.DegenerateDataWarning")
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("rounded", [False, True])
+@pytest.mark.parametrize("others", BESIDE_GROUPS)
+@pytest.mark.parametrize("kind", [GaussianMixture, BayesianGaussianMixture])
+def test_columns_that_say_nothing_hide_no_groups(kind, others, rounded, seed):
+    X, y = blobs([[0, 0], [40, 40], [80, 80]], 400, 3)
+    X = np.c_[X.round() if rounded else X, BESIDE_GROUPS[others](np.random.default_rng(seed), 1200)]
+    assert same_partition(kind(3, random_state=seed).fit_predict(X), y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("d", "size"), [(10, 400), (2, 200)])
+def test_a_wide_group_is_not_taken_for_noise(d, size, seed):
+    rng = np.random.default_rng(seed)
+    X = np.r_[rng.normal(0, 1, (2000, d)), rng.normal(30, 5, (size, d))]
+    model = GaussianMixture(2, noise=True, random_state=seed).fit(X)
+    assert_allclose(np.sort(model.weights_) * len(X), [size, 2000], atol=20)
+
+
+def test_a_warm_start_on_far_narrower_data_gets_a_new_ridge():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    model = GaussianMixture(1, warm_start=True).fit(X * 1e4).fit(X)
+    assert_allclose(model.covariances_[0], np.cov(X.T, bias=True), atol=1e-5)

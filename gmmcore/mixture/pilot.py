@@ -18,19 +18,22 @@ from gmmcore.data.sampling import draw_sample
 from gmmcore.data.survey import Survey
 from gmmcore.mixture import scoring
 from gmmcore.mixture.degeneracy import Ridge
-from gmmcore.mixture.families import FAMILIES, Family
+from gmmcore.mixture.families import FAMILIES, Family, Form
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.statistics import column_moments, given_statistics
 
 LEAST_SAMPLE = 8000
 DONORS = 200  # random rows, plus four a component, that fill gaps and show which rows are isolated
 DWARFED = 100  # a variance this many times the squared interquartile range is due to outliers
+BINS = 32  # in which humps are looked for
+FLOOR = 0.75  # of the step in which a column is recorded: the least deviation that means anything
 MOST_SAMPLE_VALUES = 2**22
 
 
 class Groups(NamedTuple):
     labels: Array
     inertia: float
+    weights: Array | None  # that the rows had
 
 
 def balls(centres: Array, scales: Array) -> Parameters:
@@ -38,6 +41,24 @@ def balls(centres: Array, scales: Array) -> Parameters:
     k = len(centres)
     variances = np.tile(np.square(scales), (k, 1))
     return Parameters.of(FAMILIES["diag"], np.full(k, 1 / k), centres, variances)
+
+
+def _humpiness(ordered: Array, steps: Array) -> Array:
+    """For each sorted column, its range over what is left once the valleys between humps close.
+
+    The widths of equally full bins fall and then rise if there is one hump; any more is valley.
+    """
+    n = ordered.shape[1]
+    bins = min(BINS, n // 12)  # of 12 values each, from the middle of one to that of the next
+    if bins < 5:
+        return np.ones(len(ordered))
+    some = ordered[:, np.linspace(0, n - 1, 12 * bins).round().astype(np.intp)]
+    spread_ties = some - some[:, :1] + steps[:, None] * (np.arange(12 * bins) * 0.618034 % 1)
+    widths = np.diff(np.sort(spread_ties)[:, 6::12])
+    falling = np.minimum.accumulate(widths, axis=1)
+    rising = np.minimum.accumulate(widths[:, ::-1], axis=1)[:, ::-1]
+    whole, closed = widths.sum(axis=1), np.maximum(falling, rising).sum(axis=1)
+    return np.maximum(whole / np.maximum(closed, 0.01 * whole + 1e-300), 1)
 
 
 def _fill_from(rows: Rows, donors: Parameters) -> Rows:
@@ -144,22 +165,29 @@ class Pilot:
             X = X / np.sqrt(np.where(kept > 1e-20, kept, 1))
         return Rows(X, weights)
 
-    @property
-    def partitioned(self) -> Rows:
-        """The rows that `partition` labels, in their own units."""
-        return Rows(self.filled.X, self.standardised.weights)
+    @cached_property
+    def sharpened(self) -> Rows:
+        """The standardised sample, with each column stretched as far as it falls into humps.
 
-    def partition(self) -> Groups:
-        """K-means labels for the sample, from a fresh random start."""
-        rows = self.standardised
+        Standardising shrinks a column that separates groups to the size of one that is noise, and
+        makes a rare flag look like a far group.
+        """
+        rows, steps = self.standardised, np.sqrt(self.floors) / FLOOR
+        if self.family.form == Form.ISOTROPIC:
+            return rows
+        stretch = _humpiness(self._sorted_columns, steps)
+        return Rows(rows.X * (stretch / np.maximum(1, steps / self.scales)), rows.weights)
+
+    def partition(self, rows: Rows) -> Groups:
+        """K-means labels for one of the sample's scalings, from a fresh random start."""
         seeds = greedy_seeds(rows, self.k, self.rng, self.threads)
         found = lloyd(rows, rows.X[seeds], 30, 1e-4, self.threads)
         assert found.labels is not None
-        return Groups(found.labels, found.inertia)
+        return Groups(found.labels, found.inertia, rows.weights)
 
     @cached_property
     def first_partition(self) -> Groups:
-        return self.partition()
+        return self.partition(self.sharpened)
 
     @cached_property
     def _group_variances(self) -> tuple[Array, Array]:
@@ -188,7 +216,7 @@ class Pilot:
 
     @cached_property
     def floors(self) -> Array:
-        """(0.75 h)^2 for a column recorded in steps of h: a lower variance only fits the rounding.
+        """(FLOOR h)^2 for a column recorded in steps of h: a lower variance only fits the rounding.
 
         The step is taken to be a low quantile of the gaps between the column's values.
         """
@@ -196,5 +224,5 @@ class Pilot:
         gaps[~(gaps > 0)] = np.inf
         gaps.sort(axis=1)
         steps = gaps[np.arange(len(gaps)), np.isfinite(gaps).sum(axis=1) // 4]
-        variances = np.square(0.75 * np.where(np.isfinite(steps), steps, 0.0))
+        variances = np.square(FLOOR * np.where(np.isfinite(steps), steps, 0.0))
         return self.family.per_column(variances, self.constant)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 
@@ -67,9 +67,8 @@ class Search:
         return self.judge.widened(best.parameters, self.judge.sizes(best.parameters))
 
     def _start(self, partition: Groups) -> Parameters:
-        return from_labels(
-            replace(self.problem, source=self.pilot.partitioned), self.pilot.k, partition.labels
-        )
+        problem = replace(self.problem, source=Rows(self.pilot.filled.X, partition.weights))
+        return from_labels(problem, self.pilot.k, partition.labels)
 
     def _moves(self, parameters: Parameters) -> Moves:
         return Moves(self.problem, self.sample, self.pilot.scales, parameters, self.pilot.floors)
@@ -103,13 +102,16 @@ class Search:
         k, reserve = self.pilot.k, self.budget / 2
         cost = 20 * k * (len(self.sample) * (self.sample.n_features + 4) + STEP_OVERHEAD / 20)
         count = int(np.clip(reserve / 2 / cost, 1, np.clip(2 * k, 6, 12)))
-        partitions = [self.pilot.first_partition] + [
-            self.pilot.partition() for _ in range(count - 1)
-        ]
+        # The second view counts isolated rows in full: they may be a wide group, and not noise.
+        view = Rows(self.pilot.standardised.X, self.sample.weights)
+        sharp = [self.pilot.first_partition]
+        sharp += [self.pilot.partition(self.pilot.sharpened) for _ in range((count - 1) // 2)]
+        plain = [self.pilot.partition(view) for _ in range(count // 2)]
         self.budget -= count * cost
-        different = {_signature(found.labels): found for found in partitions}.values()
-        first, *others = sorted(different, key=lambda found: found.inertia)
-        known = {_signature(partitions[0].labels): from_first}
+        # Inertias compare only within a view, so the two take turns.
+        turns = zip_longest(*(sorted(side, key=lambda g: g.inertia) for side in (sharp, plain)))
+        first, *others = {_signature(g.labels): g for g in chain(*turns) if g}.values()
+        known = {_signature(sharp[0].labels): from_first}
         best = known.get(_signature(first.labels)) or self._improve(self._start(first))
         for other in others:
             if self.budget < reserve:

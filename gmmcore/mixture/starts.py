@@ -65,8 +65,8 @@ def classic_start(method: str, problem: Problem, pilot: Pilot) -> Parameters:
         rows = measured = problem.source
         scales = np.ones(rows.n_features)
     else:
-        rows = pilot.partitioned if pilot.noise else pilot.filled
-        measured = pilot.standardised
+        rows = Rows(pilot.filled.X, pilot.standardised.weights) if pilot.noise else pilot.filled
+        measured = pilot.sharpened
         scales = pilot.scales
 
     if method == "random":
