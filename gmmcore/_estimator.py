@@ -129,3 +129,13 @@ class Estimator:
         named = {} if names is None else {"feature_names_in_": names}
         self.__dict__ = {**kept, "n_features_in_": n_features, **named, **fitted}
         return self
+
+
+def weight_argument(sample_weight: Data) -> dict[str, Data]:
+    """For calling a `fit` that may take no weights."""
+    return {} if sample_weight is None else {"sample_weight": sample_weight}
+
+
+def last_step(model: Any) -> Any:
+    """The estimator that ends a Pipeline; anything else as it is."""
+    return last_step(model.steps[-1][1]) if hasattr(model, "steps") else model

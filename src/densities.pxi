@@ -40,6 +40,7 @@ cdef class Densities:
         const double[:, :] factors, const double[:, :] box=None, bint gaps=False,
     ):
         cdef Py_ssize_t c, j, k = means.shape[0], d = means.shape[1]
+        cdef bint sound = True
         self.form, self.k, self.d = form, k, d
         self.lines, self.bare = k + (box is not None), weights is None
         expect(self.bare or weights.shape[0] == self.lines)
@@ -72,6 +73,11 @@ cdef class Densities:
             self.offset = max(self.offset, self.constants[c])
         for c in range(self.lines):
             self.constants[c] -= self.offset
+            sound &= self.constants[c] <= 0
+        for j in range(k * d):
+            sound &= self.means[j] == self.means[j]
+        if not sound:
+            raise ValueError("The model has NaN among its parameters, or a negative weight.")
 
     cdef pack_factors(self, const double[:, :] factors):
         """Copy the factors, and set each constant to the log determinant of the rounded copy."""

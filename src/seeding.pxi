@@ -18,7 +18,7 @@ def try_seeds(
     cdef Lanes weights[VECTORS]
     cdef real* accepted = <real*>table.data()
     cdef real* before
-    cdef Lanes potential
+    cdef Lanes least, potential
     cdef Py_ssize_t start = 0, rows, c, i, v
     expect(X.d == centres.d and nearest.shape[0] == X.n and potentials.shape[1] == centres.k)
     expect(potentials.shape[0] * TILE_ROWS >= X.n)
@@ -32,7 +32,8 @@ def try_seeds(
             for c in range(centres.k):
                 potential = 0.0
                 for v in range(vectors_for(rows)):
-                    potential += weights[v] * minimum(table[v], table[c * VECTORS + v])
+                    least = minimum(table[v], table[c * VECTORS + v])
+                    potential += weights[v] * if_less(0.0, weights[v], least, 0.0)  # not 0 * inf
                 potentials[start // TILE_ROWS, c] = total(potential)
             start += rows
 

@@ -9,6 +9,8 @@ from matplotlib.colors import to_hex
 from numpy.testing import assert_allclose
 from PIL import Image
 from scipy.cluster import hierarchy
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
 
 import gmmcore
 from gmmcore import GaussianMixture, plot
@@ -114,3 +116,24 @@ def test_a_far_row_does_not_squeeze_the_histogram(ax):
     plot.density(data, GaussianMixture(2, noise=True, random_state=0).fit(data), ax=ax)
     assert ax.get_xlim()[1] < 20
     assert "1 far rows not shown" in ax.get_xlabel()
+
+
+def test_pipelines_that_pick_columns_or_cannot_predict(ax):
+    pick = make_column_transformer(("passthrough", list(FRAME.columns[:2])))
+    for last, uncertainty in (
+        (gmmcore.AgglomerativeClustering(3), False),
+        (GaussianMixture(3), True),
+    ):
+        plot.clusters(FRAME, make_pipeline(pick, last).fit(FRAME), uncertainty=uncertainty, ax=ax)
+        assert len(ax.collections[-1].get_offsets()) == len(FRAME)
+
+
+def test_a_mask_marks_outliers(ax):
+    plot.outliers(FRAME, np.arange(len(FRAME)) < 7, ax=ax)
+    assert len(ax.collections[-1].get_offsets()) == 7
+
+
+@pytest.mark.parametrize("function", [plot.density, plot.animate])
+def test_only_mixtures_have_a_density(function):
+    with pytest.raises(TypeError, match="not a KMeans"):
+        function(FRAME, gmmcore.KMeans(3).fit(FRAME))

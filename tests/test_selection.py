@@ -66,4 +66,6 @@ def test_misuse_is_named():
         select_mixture(X, sample_weight=np.full(len(X), 1 / len(X)))
     with pytest.raises(ValueError, match="'cv' is not available for batches"):
         select_mixture(lambda: [X], criterion="cv")
-    assert max(select_mixture(X[:3], covariance_types="diag").table["n_components"]) == 3
+    for weight, most in ((1, 1), (1000, 3)):
+        table = select_mixture(X[:3], covariance_types="diag", sample_weight=weight).table
+        assert max(table["n_components"]) == most

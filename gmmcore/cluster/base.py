@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from gmmcore import _arguments
-from gmmcore._estimator import Estimator
+from gmmcore._estimator import Estimator, weight_argument
 from gmmcore._progress import Progress, says_stop
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Callback, Data, Seed
@@ -32,9 +32,9 @@ class Clusterer(Estimator):
     labels_: Array
     fit: Callable[..., Any]
 
-    def fit_predict(self, X: Data, y: Data = None, **fit_arguments: Data) -> Array:
+    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
         """`fit`, and return each row's cluster."""
-        self.fit(X, **fit_arguments)
+        self.fit(X, **weight_argument(sample_weight))
         return self.labels_ if hasattr(self, "labels_") else self.predict(X)  # type: ignore[attr-defined]
 
 
@@ -78,7 +78,10 @@ class CentreClusterer(Clusterer):
     @property
     def _centres(self) -> Array:
         self._require_fit()
-        return np.asarray(self.cluster_centers_, np.float64)
+        centres = np.asarray(self.cluster_centers_, np.float64)
+        if not (centres.size and np.isfinite(centres).all()):
+            raise ValueError("cluster_centers_ is empty, or holds NaN or infinity.")
+        return centres
 
     def _per_row(self, task: Callable[..., Array], X: Data) -> Array:
         source = self._known_source(X)

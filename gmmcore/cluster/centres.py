@@ -72,7 +72,12 @@ def distances(rows: Rows, threads: Threads, centres: Array) -> Array:
 
 
 def group_means(rows: Rows, threads: Threads, labels: Array, k: int) -> Array:
-    origins = np.repeat(rows.X[:1].astype(np.float64), k, axis=0)
+    """Each group is summed about one of its own rows, so that no other group costs it accuracy."""
+    members, every = np.full(k, -1), 1 + len(rows) // 4096
+    members[labels[::every]] = np.arange(0, len(rows), every)
+    if members.min() < 0:
+        members[labels] = np.arange(len(rows))
+    origins = rows.X[members].astype(np.float64)
     kernel = load_centroids("float64").Centres(origins)
 
     def add_block(block: Rows, place: slice) -> Array:

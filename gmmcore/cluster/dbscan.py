@@ -99,7 +99,7 @@ class DBSCAN(Clusterer):
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Cluster X. `y` is ignored. Negative weights count against neighbours."""
         eps, metric = _arguments.number("eps", self.eps, 0, above=True), self._metric
-        needed = _arguments.integer("min_samples", self.min_samples, 1)
+        needed: float = _arguments.integer("min_samples", self.min_samples, 1)
         _arguments.choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
         _arguments.integer("leaf_size", self.leaf_size, 1)
         graph = as_graph(X) if metric == Metric.PRECOMPUTED and hasattr(X, "tocsr") else None
@@ -107,7 +107,9 @@ class DBSCAN(Clusterer):
         weights = (
             None if sample_weight is None else as_weights(sample_weight, len(rows), signed=True)
         )
-        require_weight(1 if weights is None else int(weights.any()))
+        if weights is not None:
+            require_weight(int(weights.any()))
+            needed *= 1 - 1e-12  # ten weights of 0.1 make 1, however they are added
         with self._threads() as threads, Progress(self.verbose, "DBSCAN", 100, "%") as progress:
             if graph is not None:
                 if len(rows) != rows.n_features:

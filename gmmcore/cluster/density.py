@@ -54,7 +54,7 @@ class Reach:
     def _plant(self, points: Array) -> Tree:
         return build_tree(points, self.metric, self.threads, self.precision, self.origin)
 
-    def cluster(self, weights: Array | None, min_samples: int, progress: Progress) -> Clusters:
+    def cluster(self, weights: Array | None, min_samples: float, progress: Progress) -> Clusters:
         tree, density = self.tree, self.density
         labels = np.empty(tree.n, np.intp)
 

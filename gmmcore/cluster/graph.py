@@ -24,7 +24,7 @@ def as_graph(X: Data) -> Data:
     return graph
 
 
-def cluster_graph(graph: Data, eps: float, weights: Array | None, min_samples: int) -> Clusters:
+def cluster_graph(graph: Data, eps: float, weights: Array | None, min_samples: float) -> Clusters:
     n = graph.shape[0]
     starts, columns = graph.indptr.astype(np.intp), graph.indices.astype(np.intp)
     weights = np.ones(n) if weights is None else weights
@@ -35,7 +35,7 @@ def cluster_graph(graph: Data, eps: float, weights: Array | None, min_samples: i
 
 
 def cluster_matrix(
-    matrix: Array, eps: float, weights: Array | None, min_samples: int, threads: Threads
+    matrix: Array, eps: float, weights: Array | None, min_samples: float, threads: Threads
 ) -> Clusters:
     core, limit = np.empty(len(matrix), bool), np.float64(eps)
 

@@ -18,7 +18,7 @@ from gmmcore.cluster import merging
 from gmmcore.cluster.base import Clusterer
 from gmmcore.cluster.merging import Linkage
 from gmmcore.data import Rows, all_rows
-from gmmcore.data.spaces import Metric, as_space, metric_named
+from gmmcore.data.spaces import Metric, as_space, metric_named, refuse_negative
 from gmmcore.data.survey import survey
 
 LINKAGES = {member.name.lower(): member for member in Linkage}
@@ -44,7 +44,7 @@ def linkage(
         metric="precomputed" a square matrix, of which the upper triangle is read.
     method : {"ward", "single", "complete", "average"}, default "ward"
     metric : {"euclidean", "manhattan", "cosine", "haversine", "precomputed"}
-        "ward" needs Euclidean distances.
+        "ward" needs Euclidean distances. It is not used for a condensed matrix.
     verbose : int, default 0
         1 shows a progress bar.
     n_threads : int, optional
@@ -54,22 +54,20 @@ def linkage(
     Z : ndarray of shape (n_samples - 1, 4)
         For each merge: the two clusters, their distance, and the size of the new one.
     """
-    kind, measure = LINKAGES[_arguments.choice("method", method, LINKAGES)], metric_named(metric)
+    kind = LINKAGES[_arguments.choice("method", method, LINKAGES)]
     condensed = not callable(X) and np.ndim(X) == 1
+    measure = Metric.PRECOMPUTED if condensed else metric_named(metric)
     rows = all_rows("linkage", np.reshape(X, (-1, 1)) if condensed else X)
     n = (1 + math.isqrt(1 + 8 * len(rows))) // 2 if condensed else len(rows)
     if n < 2:
         raise ValueError("A hierarchy needs at least 2 rows, but X has 1 sample.")
-    if (
-        kind == Linkage.WARD
-        and not condensed
-        and measure not in (Metric.EUCLIDEAN, Metric.PRECOMPUTED)
-    ):
+    if kind == Linkage.WARD and measure not in (Metric.EUCLIDEAN, Metric.PRECOMPUTED):
         _arguments.refuse("metric", metric, "'euclidean' for Ward linkage")
     with Threads(n_threads) as threads, Progress(verbose, "Merging", n - 1, "merge") as progress:
-        if condensed or measure == Metric.PRECOMPUTED:
+        if measure == Metric.PRECOMPUTED:
             matrix = _working_matrix(rows, n, condensed, kind, threads)
             merges = merging.on_matrix(matrix, np.ones(n), kind, progress.show)
+            merges[:, 2] = np.maximum(merges[:, 2], 0)
         else:
             if kind in (Linkage.COMPLETE, Linkage.AVERAGE):
                 merging.check_room(n, kind)
@@ -94,8 +92,7 @@ def _working_matrix(rows: Rows, n: int, condensed: bool, kind: Linkage, threads:
             f"A 1D X is a condensed matrix, but its length, {len(rows)}, is not n (n - 1) / 2. For "
             "a single feature, pass X.reshape(-1, 1)."
         )
-    if survey(rows, threads).low[0] < 0:
-        raise ValueError("A 1D X is a condensed matrix, but it has negative values.")
+    refuse_negative(survey(rows, threads), "A 1D X is a condensed matrix")
     if kind == Linkage.SINGLE:
         return np.require(rows.X[:, 0], np.float64, ["C", "A"])
     matrix, write = np.empty(len(rows)), np.square if kind == Linkage.WARD else np.positive

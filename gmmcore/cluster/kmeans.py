@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from typing import Any, Self
 
@@ -19,6 +20,12 @@ from gmmcore.data.survey import survey
 from gmmcore.exceptions import ConvergenceWarning, warn
 
 
+def _global_output() -> str:
+    """What `sklearn.set_config` asks of transformers, if the program uses scikit-learn."""
+    sklearn = sys.modules.get("sklearn")
+    return str(sklearn.get_config()["transform_output"]) if sklearn else "default"
+
+
 class MeansClusterer(CentreClusterer):
     """What `KMeans` and `MiniBatchKMeans` can do once fitted."""
 
@@ -29,7 +36,7 @@ class MeansClusterer(CentreClusterer):
     def transform(self, X: Data) -> Array:
         """Each row's distance from each centre, of shape (n_samples, n_clusters)."""
         distances = self._per_row(measure.distances, X)
-        wanted = getattr(self, "_sklearn_output_config", {}).get("transform", "default")
+        wanted = getattr(self, "_sklearn_output_config", {}).get("transform") or _global_output()
         if wanted == "default":
             return distances
         names = self.get_feature_names_out().tolist()

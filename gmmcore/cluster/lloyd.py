@@ -105,10 +105,14 @@ def lloyd(
         stopped = observe is not None and bool(observe(n_iter, centres))
         if shift == 0 or (assigner.unchanged and not refilled):  # no row has changed sides
             break
-        if refilled:
+        # A leap from far outside the data leaves rounding in the centres and in `variance`.
+        leapt = n_iter == 1 and shift > 1e6 * np.square(centres).sum(axis=1).max()
+        if refilled or leapt:
             assigner.forget()
         assigner.moved(np.sqrt(squares))
         sums = assigner.assign(centres)
+        if leapt:
+            variance = sums.mean_variance(centres)
         if shift <= tol * variance:
             break
     labels = assigner.bounds and assigner.bounds.labels

@@ -33,6 +33,11 @@ class Survey:
             np.maximum(self.high, other.high),
         )
 
+    @property
+    def origin(self) -> Array:
+        """The point of the ranges that is nearest zero. Subtracting it costs no value accuracy."""
+        return np.clip(0.0, self.low, self.high)
+
     def require_rows(self, name: str, k: int) -> None:
         if self.n < k:
             raise ValueError(

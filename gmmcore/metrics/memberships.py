@@ -12,6 +12,7 @@ from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data
 from gmmcore.cluster import centres as measure
 from gmmcore.data import Rows, all_rows
+from gmmcore.data.survey import survey
 
 
 def _crispness(shares: Rows) -> Array:
@@ -77,10 +78,8 @@ def xie_beni_index(
     if centers is None:
         shares = shares[:, shares.any(axis=0)]  # a cluster without members has no centre
         k = shares.shape[1]
-        origin, raised = rows.X[0].astype(np.float64), shares**m
+        origin, raised = survey(rows, SERIAL).origin, shares**m
         centers = origin + raised.T @ (rows.X - origin) / raised.sum(axis=0)[:, None]
-        if not np.isfinite(rows.X).all():
-            rows.refuse_values()
     centres = _arguments.array("centers", centers, (k, d))
 
     def objective(block: Rows, place: slice) -> float:

@@ -60,7 +60,6 @@ class BayesianGaussianMixture(IterativeMixture):
     mean_precision_: Array
     degrees_of_freedom_: Any
     mean_precision_prior_: float
-    _log_weights_: Array
 
     def __init__(
         self,
@@ -91,29 +90,33 @@ class BayesianGaussianMixture(IterativeMixture):
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
         """A copy of a fitted `sklearn.mixture.BayesianGaussianMixture`."""
-        result = interchange.from_sklearn(cls, model)
-        result._log_weights_ = result._log_weights_in_this_order()
-        return result
+        return interchange.from_sklearn(cls, model)
 
     def to_sklearn(self) -> Any:
         """A fitted `sklearn.mixture.BayesianGaussianMixture` that predicts the same."""
         self._require_fit()
-        if not np.allclose(self._log_weights_, self._log_weights_in_this_order(), 1e-12, 1e-12):
+        if (self._sticks != np.arange(len(self.means_))).any():
             raise ValueError(
                 "scikit-learn cannot represent a Dirichlet process that align_to has renumbered."
             )
         return interchange.to_sklearn(self, "BayesianGaussianMixture")
 
-    def _log_weights_in_this_order(self) -> Array:
-        concentrations = np.array(self.weight_concentration_, np.float64)
-        freedom = np.broadcast_to(self.degrees_of_freedom_, len(self.means_))
-        return variational.log_weights(concentrations, self.mean_precision_, freedom, self._width())
+    @property
+    def _sticks(self) -> Array:
+        """Each component's turn in a Dirichlet process, which `align_to` does not change."""
+        return getattr(self, "_sticks_", np.arange(len(self.means_)))
 
     @property
     def _parameters(self) -> Parameters:
-        parameters = super()._parameters
+        parameters, turns = super()._parameters, self._sticks.argsort()
+        log_weights = variational.log_weights(
+            np.array(self.weight_concentration_, np.float64)[..., turns],
+            self.mean_precision_[turns],
+            np.broadcast_to(self.degrees_of_freedom_, len(turns))[turns],
+            self._width(),
+        )
         counts = self.mean_precision_ - self.mean_precision_prior_
-        return parameters._replace(posterior=Posterior(counts, self._log_weights_))
+        return parameters._replace(posterior=Posterior(counts, log_weights[self._sticks]))
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
@@ -164,7 +167,6 @@ class BayesianGaussianMixture(IterativeMixture):
             "mean_prior_": prior.mean,
             "degrees_of_freedom_prior_": prior.degrees_of_freedom,
             "covariance_prior_": prior.covariance,
-            "_log_weights_": posterior.log_weights,
         }
 
     def _reordered(self, order: Array) -> dict[str, Any]:
@@ -173,5 +175,8 @@ class BayesianGaussianMixture(IterativeMixture):
                 return tuple(map(reorder, value))
             return value[order] if np.ndim(value) else value
 
-        names = ("weight_concentration_", "mean_precision_", "degrees_of_freedom_", "_log_weights_")
-        return super()._reordered(order) | {name: reorder(getattr(self, name)) for name in names}
+        names = ("weight_concentration_", "mean_precision_", "degrees_of_freedom_")
+        changes = {name: reorder(getattr(self, name)) for name in names}
+        if isinstance(self.weight_concentration_, tuple):
+            changes["_sticks_"] = self._sticks[order]
+        return super()._reordered(order) | changes

@@ -49,6 +49,19 @@ class Ridge:
             variances /= 1 + JITTER
 
 
+def swamps(ridge: Array, survey: Survey) -> bool:
+    """Whether a ridge from earlier data is more than these rows could have given."""
+    width = survey.high - survey.low
+    return bool(((ridge > RIDGE_SHARE * np.square(width)) & (width > 0)).any())
+
+
+def collapsed(parameters: Parameters, ridge: Ridge, survey: Survey) -> Array:
+    """Which components have too few rows to fix a covariance, or rows that are all equal."""
+    needed = parameters.family.rows_needed(parameters.means.shape[1])
+    narrow = (parameters.variances < 10 * ridge.variances) | (survey.high == survey.low)
+    return narrow.all(axis=1) | (parameters.weights * survey.n < needed + 0.5)
+
+
 def revive(family: Family, weights: Array, means: Array, covariances: Array, width: Array) -> None:
     """In place, give each empty component half of the one that holds the most scatter."""
     k, d = means.shape

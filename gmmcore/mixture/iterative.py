@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gmmcore import _arguments
+from gmmcore._estimator import weight_argument
 from gmmcore._progress import Progress, says_stop
 from gmmcore._table import Table, column_titles
 from gmmcore._threads import Threads
@@ -89,7 +90,8 @@ class IterativeMixture(MixtureModel):
 
     def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
         """`fit`, then `predict` on the same rows."""
-        return self.fit(X, sample_weight=sample_weight).predict(X)
+        self.fit(X, **weight_argument(sample_weight))
+        return self.predict(X)
 
     def summary(self, X: Data = None, sample_weight: Data = None) -> Table:
         """Each component's weight, means and standard deviations, with convergence and BIC.
@@ -148,6 +150,8 @@ class IterativeMixture(MixtureModel):
         if labels is not None and last is None:
             labels = checks.check_labels("labels_init", labels, k, measured.length)
         pilot = Pilot(source, measured, self._family, k, rng, threads, self._gaps, self.noise)
+        if ridge is not None and last is not None and degeneracy.swamps(ridge, measured):
+            ridge = None
         problem = self._problem(pilot, ridge)
         schedule = fitting.Schedule(self.algorithm, float(self.tol), int(self.max_iter))
         before = -math.inf if last is None else getattr(self, "lower_bound_", -math.inf)

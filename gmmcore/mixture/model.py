@@ -17,15 +17,24 @@ from gmmcore.data import as_source
 from gmmcore.data.validation import check_columns, require_weight
 from gmmcore.mixture import algebra, scoring
 from gmmcore.mixture.drawing import draw
-from gmmcore.mixture.families import FAMILIES, Family
+from gmmcore.mixture.families import FAMILIES, Family, NotPositiveDefinite
 from gmmcore.mixture.parameters import Noise, Parameters
 
 if TYPE_CHECKING:
     from gmmcore.mixture.gaussian import GaussianMixture
 
+SKLEARN_HOOKS = (
+    *("_initialize", "_initialize_parameters", "_e_step", "_m_step"),
+    *("_estimate_log_prob", "_estimate_log_weights", "_estimate_weighted_log_prob"),
+)
+
 
 class MixtureModel(Estimator):
-    """The public attributes are the model: as in scikit-learn, assigning to them changes it."""
+    """The public attributes are the model, and assigning to them works as in scikit-learn.
+
+    Densities come from `precisions_cholesky_`, and `sample` reads `covariances_`. If one of the
+    two is absent, it follows from the other.
+    """
 
     _estimator_type = "density_estimator"
 
@@ -43,8 +52,16 @@ class MixtureModel(Estimator):
     noise_weight_: float
     noise_bounds_: Array
 
+    def __init_subclass__(cls) -> None:
+        if hooks := [name for name in SKLEARN_HOOKS if name in vars(cls)]:
+            raise TypeError(
+                f"{cls.__name__} overrides {hooks[0]}, a private method of scikit-learn's that "
+                "gmmcore never calls. See the arguments fixed, labels_init and callback."
+            )
+
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "means_")
+        spread = hasattr(self, "precisions_cholesky_") or hasattr(self, "covariances_")
+        return spread and hasattr(self, "means_") and hasattr(self, "weights_")
 
     def _width(self) -> int:
         return len(self.means_[0])
@@ -58,23 +75,41 @@ class MixtureModel(Estimator):
         self._require_fit()
         family = self._family
         means = np.ascontiguousarray(self.means_, np.float64)
-        factors = np.ascontiguousarray(self.precisions_cholesky_, np.float64)
-        fitted_as = getattr(self, "_fitted_family_", family.name)
-        if factors.shape != family.shape(*means.shape) or fitted_as != family.name:
-            raise ValueError(
-                f"The fitted attributes are not those of covariance_type={family.name!r}. Set it "
-                "back, or fit again without warm_start."
-            )
+        covariances = self._assigned("covariances_", family, means)
+        factors = self._assigned("precisions_cholesky_", family, means)
+        if factors is None:
+            assert covariances is not None
+            factors = self._factors(covariances)
         factors = family.upper(factors)
-        if hasattr(self, "covariances_"):
-            covariances = np.ascontiguousarray(self.covariances_, np.float64)
-        else:
+        if covariances is None:
             covariances = family.covariances(factors)
         weights = np.ascontiguousarray(self.weights_, np.float64)
         noise = (
             Noise(self.noise_weight_, self.noise_bounds_) if "noise_weight_" in vars(self) else None
         )
         return Parameters(family, weights, means, covariances, factors, noise, self._gaps)
+
+    def _assigned(self, name: str, family: Family, means: Array) -> Array | None:
+        if not hasattr(self, name):
+            return None
+        value = np.ascontiguousarray(getattr(self, name), np.float64)
+        # With as many components as columns, "tied" and "diag" have the same shape.
+        fitted_as = getattr(self, "_fitted_family_", family.name)
+        stale = fitted_as != family.name and value.shape == FAMILIES[fitted_as].shape(*means.shape)
+        if stale or value.shape != family.shape(*means.shape):
+            raise ValueError(
+                f"{name} does not go with means_ and covariance_type={family.name!r}. Set them "
+                "back, or fit again without warm_start."
+            )
+        return value
+
+    def _factors(self, covariances: Array) -> Array:
+        try:
+            return self._family.factors(covariances)
+        except NotPositiveDefinite as failure:
+            raise ValueError(
+                f"covariances_ is not positive definite in component {failure.component}."
+            ) from None
 
     @property
     def _gaps(self) -> bool:
@@ -179,6 +214,7 @@ class MixtureModel(Estimator):
         labels : ndarray of shape (n_samples,)
         """
         parameters = self._parameters
+        parameters = parameters._replace(precisions_cholesky=self._factors(parameters.covariances))
         n = _arguments.integer("n_samples", n_samples, 1)
         rng = _arguments.random_state(self.random_state if random_state is None else random_state)
         with Threads(self.n_threads) as threads:

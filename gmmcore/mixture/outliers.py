@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,20 @@ from gmmcore._types import Array, Data, Seed
 from gmmcore.data import Rows
 from gmmcore.data.sampling import rows_or_sample
 from gmmcore.mixture import scoring
+from gmmcore.mixture.degeneracy import collapsed
 from gmmcore.mixture.iterative import Callback, Fit, IterativeMixture
 from gmmcore.mixture.parameters import Parameters
 
 THRESHOLD_VALUES = 2**21  # in the sample that sets the threshold for data that is not in memory
 
 
-def normality(rows: Rows, threads: Threads, parameters: Parameters) -> Array:
-    """The log-density without the background, which would give all far rows the same score.
+def normality(rows: Rows, threads: Threads, parameters: Parameters, normal: Array) -> Array:
+    """The log-density of the `normal` components. A background would score all far rows alike.
 
     A missing value counts as a typical one, so that rows with and without gaps compare.
     """
-    scores = scoring.log_densities(rows, threads, parameters._replace(noise=None))
+    parameters = parameters._replace(noise=None, weights=parameters.weights * normal)
+    scores = scoring.log_densities(rows, threads, parameters)
     if parameters.gaps:
         precisions = parameters.family.precision_diagonals(parameters.precisions_cholesky)
         logs = np.broadcast_to(np.log(precisions / (2 * np.pi * np.e)) / 2, parameters.means.shape)
@@ -57,6 +60,7 @@ class MixtureOutlierDetector(IterativeMixture):
 
     contamination: float
     offset_: float
+    _normal_: Array
 
     def __init__(
         self,
@@ -88,7 +92,8 @@ class MixtureOutlierDetector(IterativeMixture):
 
     def score_samples(self, X: Data) -> Array:
         """The log-density of the Gaussian components at each row; lower is more unusual."""
-        return self._per_row(normality, X)
+        self._require_fit()
+        return self._per_row(partial(normality, normal=self._normal_), X)
 
     def decision_function(self, X: Data) -> Array:
         """`score_samples` minus `offset_`: negative for outliers."""
@@ -106,7 +111,11 @@ class MixtureOutlierDetector(IterativeMixture):
         source, threads = fit.problem.source, fit.problem.threads
         size = max(THRESHOLD_VALUES // source.n_features, fit.pilot.size)
         rows = rows_or_sample(source, fit.problem.survey, size, None, threads)
-        scores = normality(rows, threads, fit.run.parameters)
+        parameters = fit.run.parameters
+        # A component that has closed in on a few outliers would make them the most normal rows.
+        rare = parameters.weights < min(self.contamination, parameters.weights.max())
+        normal = ~(rare & collapsed(parameters, fit.problem.ridge, fit.problem.survey))
+        scores = normality(rows, threads, parameters, normal)
         share = self.contamination * (1 + 1e-12)
         if rows.weights is None:
             flagged = int(share * len(scores))
@@ -115,4 +124,7 @@ class MixtureOutlierDetector(IterativeMixture):
             order = scores.argsort()
             below = np.cumsum(rows.weights[order], dtype=np.float64)
             offset = scores[order[below.searchsorted(share * below[-1], side="right")]]
-        return super()._results(fit) | {"offset_": float(offset)}
+        return super()._results(fit) | {"offset_": float(offset), "_normal_": normal}
+
+    def _reordered(self, order: Array) -> dict[str, Any]:
+        return super()._reordered(order) | {"_normal_": self._normal_[order]}

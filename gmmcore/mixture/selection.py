@@ -77,7 +77,8 @@ def select_mixture(
     ----------
     X : anything that `GaussianMixture.fit` takes
     n_components : int or iterable of int, default 1 to 9
-        Numbers above the number of rows are left out.
+        But for the lowest, numbers are left out if they pass the number of rows, or if the model
+        would have fewer than two of the data's values for each parameter.
     covariance_types : str or iterable of str, default all four
     criterion : {"bic", "aic", "icl", "cv"}, default "bic"
         Lower is better, except for "cv", the mean log-likelihood of held-out rows.
@@ -110,12 +111,13 @@ def select_mixture(
         folds = _arguments.integer("cv", cv, 2) if criterion == "cv" else 0
         sweep = _Sweep(source, template, threads, folds)
         sweep.measured.require_rows("n_components", ks[0])
-        ks = [k for k in ks if k <= sweep.fewest_rows] or ks[:1]
+        tried = {family: sweep.supported(family, ks) for family in families}
+        count = sum(map(len, tried.values()))
         rows: list[dict[str, Any]] = []
         best: tuple[float, GaussianMixture, Fit] | None = None
         sign = -1 if criterion == "cv" else 1
-        with Progress(verbose, "Fitting", len(ks) * len(families), "model") as progress:
-            for family in families:
+        with Progress(verbose, "Fitting", count, "model") as progress:
+            for family, ks in tried.items():
                 ridge = sweep.ridge(family, ks[-1])
                 for k in ks:
                     model = GaussianMixture(k, covariance_type=family, **arguments)
@@ -128,7 +130,7 @@ def select_mixture(
         _, model, fit = best
         model._warn_about(fit)
         model._publish_fit(fit)
-    k = model.n_components
+    k, ks = model.n_components, tried[model.covariance_type]
     at_edge = len(ks) > 1 and (k == ks[-1] or k == ks[0] > 1)
     notes = [f"Best by {criterion}: {model.covariance_type}, n_components={k}."]
     if at_edge:
@@ -160,6 +162,13 @@ class _Sweep:
             counted = slice(None) if self.weights is None else np.asarray(self.weights) > 0
             self.folds[counted] = self.rng.permutation(self.measured.n) % folds
             self.fewest_rows -= math.ceil(self.measured.n / folds)
+
+    def supported(self, family: str, ks: list[int]) -> list[int]:
+        """Criteria mean nothing once a model has nearly as many parameters as there are values."""
+        d, n_parameters = self.source.n_features, FAMILIES[family].n_parameters
+        most = max(self.measured.n, self.measured.weight) * d / 2
+        fits = (k for k in ks[1:] if k * (d + 1) - 1 + n_parameters(k, d) <= most)
+        return [ks[0], *(k for k in fits if k <= self.fewest_rows)]
 
     def ridge(self, family: str, k: int) -> Array | None:
         if self.template.reg_covar != "auto":

@@ -49,6 +49,8 @@ def animate(
     matplotlib.animation.FuncAnimation
         It plays in a notebook. Long fits are cut to 30 frames, most of them early.
     """
+    if not isinstance(model, IterativeMixture):
+        raise TypeError(f"animate takes a gmmcore mixture, not a {type(model).__name__}.")
     rows = rows_of(X)
     view = View.of(rows, columns)
     if len(view.titles) < 2:

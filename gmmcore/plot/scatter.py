@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gmmcore._estimator import last_step
 from gmmcore._types import Array, Data
 from gmmcore.data import Rows, all_rows
 from gmmcore.data.labels import as_labels
@@ -21,12 +22,13 @@ MOST_TAGS = 40
 def _labelled(X: Data, model: Any) -> tuple[Rows, Data]:
     if isinstance(model, MixtureModel):
         return (rows := rows_of(X, model)), MixtureModel.predict(model, rows)
-    if getattr(model, "metric", "") == "precomputed":  # it was fitted on distances, not on X
-        model = model.labels_
+    last = last_step(model)
+    if getattr(last, "metric", "") == "precomputed":  # it was fitted on distances, not on X
+        model = last = last.labels_
     if hasattr(model, "predict"):
         rows = rows_of(X, model)
         return rows, model.predict(rows if hasattr(model, "_known_source") else X)
-    return rows_of(all_rows("A plot of labels", X), model), getattr(model, "labels_", model)
+    return rows_of(all_rows("A plot of labels", X), model), getattr(last, "labels_", model)
 
 
 def clusters(
@@ -68,7 +70,9 @@ def clusters(
 
     faces = to_rgba_array(hues, alpha=0.7)[codes]
     if uncertainty:
-        doubt = 2 * (1 - model.predict_proba(rows.X[shown]).max(axis=1))
+        ours = hasattr(model, "_known_source")  # a Pipeline may need X's column names
+        shares = model.predict_proba(rows.X[shown]) if ours else model.predict_proba(X)[shown]
+        doubt = 2 * (1 - shares.max(axis=1))
         faces[:, :3] *= 1 - doubt.clip(0, 1)[:, None]
         ax.set_title("Darker is less certain; black is 50% or less", loc="right", fontsize="small")
     draw_points(ax, points, c=faces)
@@ -103,6 +107,8 @@ def density(X: Data, model: MixtureModel, *, columns: Data = None, ax: Axes = No
     -------
     matplotlib.axes.Axes
     """
+    if not isinstance(model, MixtureModel):
+        raise TypeError(f"density takes a gmmcore mixture, not a {type(model).__name__}.")
     rows = rows_of(X, model)
     view, weights = View.of(rows, columns), model.weights_
     means, covariances = view.gaussians(model.means_, model._parameters.matrices)
@@ -173,7 +179,7 @@ def outliers(X: Data, detector: Any, *, columns: Data = None, ax: Axes = None) -
     Parameters
     ----------
     X, columns, ax : as in `clusters`
-    detector : fitted estimator whose `predict` gives -1 for outliers, or such labels
+    detector : fitted estimator whose `predict` gives -1 for outliers, such labels, or a mask
 
     Returns
     -------
@@ -183,7 +189,8 @@ def outliers(X: Data, detector: Any, *, columns: Data = None, ax: Axes = None) -
         flags = detector.predict(rows := rows_of(X, detector))
     else:
         rows, flags = _labelled(X, detector)
-    flagged = np.asarray(flags) == -1
+    flags = np.asarray(flags)
+    flagged = flags if flags.dtype == bool else flags == -1
     found, view = as_labels(flagged.astype(np.int8), n=len(rows)), View.of(rows, columns)
     shown = thinned(len(rows), found)
     points, marked = view.points(rows.X[shown], detector), flagged[shown]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gmmcore import metrics
+from gmmcore._estimator import last_step
 from gmmcore._table import Table
 from gmmcore._threads import SERIAL
 from gmmcore._types import Array, Data
@@ -35,7 +36,7 @@ def compare(
     Parameters
     ----------
     X : array-like or data frame of shape (n_samples, n_features)
-    estimators : list of estimators, or dict from names to estimators
+    estimators : list of estimators or of (name, estimator), or dict from names to estimators
         gmmcore's, scikit-learn's or Pipelines: anything with `fit_predict`, or `fit` and `predict`.
     y : array-like of shape (n_samples,), optional
         The true classes, for the adjusted Rand index. The estimators do not see them.
@@ -60,15 +61,14 @@ def compare(
     named: Iterable[tuple[str, Any]] = (
         estimators.items()
         if isinstance(estimators, Mapping)
-        else ((_name(e), e) for e in estimators)
+        else (e if isinstance(e, tuple) else (_name(e), e) for e in estimators)
     )
     for name, estimator in named:
         fresh, started = copy.deepcopy(estimator), time.perf_counter()
         labels = fresh.fit_predict(X) if hasattr(fresh, "fit_predict") else fresh.fit(X).predict(X)
         table.append({"estimator": name, "seconds": time.perf_counter() - started})
-        table[-1] |= _scores(
-            points, np.asarray(labels), truth, getattr(fresh, "metric", "") == "precomputed"
-        )
+        precomputed = getattr(last_step(fresh), "metric", "") == "precomputed"
+        table[-1] |= _scores(points, np.asarray(labels), truth, precomputed)
     if len(rows) > SILHOUETTE_ROWS:
         table.notes.append(f"The silhouette is that of {SILHOUETTE_ROWS:,} random rows.")
     return table

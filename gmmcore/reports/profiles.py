@@ -29,13 +29,13 @@ class _Columns(NamedTuple):
     remoteness: Array  # for each row, from its cluster's mean
 
 
-def _describe(rows: Rows, codes: Array, weights: Array, k: int) -> _Columns:
+def _describe(rows: Rows, codes: Array, weights: Array, k: int, origins: Array) -> _Columns:
     means, variances, leads = np.empty((3, k, rows.n_features))
     remoteness = np.where(weights > 0, 0.0, np.inf)
     for j, values in enumerate(rows.X.T):
         values = values.astype(np.float64)
         missing = np.isnan(values)
-        seen, origin = np.where(missing, 0, weights), values[missing.argmin()]
+        seen, origin = np.where(missing, 0, weights), origins[j]
         values -= origin
         values[missing] = 0
         totals, sums = np.bincount(codes, seen, k), np.bincount(codes, seen * values, k)
@@ -85,11 +85,11 @@ def profile(X: Data, labels: Data, sample_weight: Data = None) -> Table:
         Typical rows are positions in X, as for `X[i]` or `X.iloc[i]`.
     """
     rows = all_rows("profile", X, sample_weight)
-    survey(rows, SERIAL, gaps=True)
+    origins = survey(rows, SERIAL, gaps=True).origin
     clusters = as_labels(labels, n=len(rows))
     names, k = clusters.values.tolist(), len(clusters.values)
     weights = rows.each_weight()
-    columns = _describe(rows, clusters.codes, weights, k)
+    columns = _describe(rows, clusters.codes, weights, k, origins)
     shares = np.bincount(clusters.codes, weights) / weights.sum()
     titles = column_titles(X.columns if hasattr(X, "iloc") else rows.names, rows.n_features)
     order, starts = clusters.groups()
