@@ -178,6 +178,8 @@ BESIDE_GROUPS = {
     "noise": lambda rng, n: rng.normal(size=(n, 40)),
     "binary": lambda rng, n: rng.integers(0, 2, (n, 3)),
     "one-hot": lambda rng, n: np.eye(5)[rng.integers(0, 5, n)],
+    "clipped": lambda rng, n: rng.normal(size=(n, 3)).clip(-1, 1),
+    "zero-inflated": lambda rng, n: (rng.random((n, 2)) < 0.6) * rng.exponential(1, (n, 2)),
     "rare flags": lambda rng, n: rng.random((n, 10)) < 0.05,
 }
 
@@ -200,6 +202,24 @@ def test_a_wide_group_is_not_taken_for_noise(d, size, seed):
     X = np.r_[rng.normal(0, 1, (2000, d)), rng.normal(30, 5, (size, d))]
     model = GaussianMixture(2, noise=True, random_state=seed).fit(X)
     assert_allclose(np.sort(model.weights_) * len(X), [size, 2000], atol=20)
+
+
+@pytest.mark.filterwarnings("ignore::gmmcore.DegenerateDataWarning")
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("n", "d", "rare"), [(50, 5, 25), (1000, 20, 20), (300, 30, 15)])
+def test_a_group_that_one_column_sets_apart(family, n, d, rare, seed):
+    X, y = np.random.default_rng(seed).normal(size=(n, d)), np.arange(n) < rare
+    X[:, 0] += 15 * y
+    assert same_partition(
+        GaussianMixture(2, covariance_type=family, random_state=0).fit_predict(X), y
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_heavy_rows_do_not_take_a_component(seed):
+    X, y = blobs([[0] * 5, [9, 0, 0, 0, 0]], 50)
+    weights = np.ceil(np.random.default_rng(seed).lognormal(0, 1, 100))
+    assert same_partition(GaussianMixture(2, random_state=0).fit_predict(X, None, weights), y)
 
 
 def test_a_warm_start_on_far_narrower_data_gets_a_new_ridge():

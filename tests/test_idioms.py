@@ -78,7 +78,16 @@ def test_an_outlier_with_a_component_of_its_own_is_flagged(copies):
 @pytest.mark.parametrize("n", [8, 12, 15])
 def test_a_few_rows_are_not_given_a_component_each(n):
     data = np.random.default_rng(n).normal(size=(n, 5))
-    assert gmmcore.select_mixture(data, random_state=0).best.n_components <= 2
+    result = gmmcore.select_mixture(data, random_state=0)
+    assert result.best.n_components <= 2
+    assert "for want of rows" in repr(result)
+
+
+@pytest.mark.filterwarnings("ignore::gmmcore.DegenerateDataWarning")
+def test_heavy_piles_of_equal_rows_do_not_drag_the_threshold_down():
+    data = np.r_[X, np.full((40, 3), 50.0), np.full((40, 3), -50.0)]
+    detector = gmmcore.MixtureOutlierDetector(5, random_state=0).fit(data)
+    assert detector.predict([[20, 20, 20]]) == -1
 
 
 def test_a_fill_value_in_the_first_row_spoils_no_other_cluster():
@@ -111,6 +120,9 @@ def test_distances_that_are_negative_by_rounding_and_any_metric_for_condensed_on
     np.fill_diagonal(distances, -4e-16)
     wanted = hierarchy.linkage(X, "average", "cosine")
     assert_allclose(gmmcore.linkage(distances, "average", "precomputed"), wanted, atol=1e-12)
+    distances[0, 1:3] = 1e9, -0.5
+    with pytest.raises(ValueError, match="negative values"):
+        gmmcore.linkage(distances, "average", "precomputed")
     condensed = pdist(X, "chebyshev")
     assert_allclose(
         gmmcore.linkage(condensed, "average", "chebyshev"), hierarchy.linkage(condensed, "average")

@@ -4,6 +4,7 @@ import itertools
 import os
 import tracemalloc
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import h5py
@@ -199,3 +200,24 @@ def test_a_cluster_of_processes_that_loses_a_worker():
 
         assert_same(exact(callback=kill_a_worker).fit(data), exact().fit(X))
         assert min(workers.values()) not in client.run(os.getpid).values()
+
+
+def test_a_partition_with_its_columns_in_another_order_is_refused():
+    frame = pd.DataFrame(X, columns=NAMES)
+    parts = [dask.delayed(part) for part in (frame[:500], frame[500:][NAMES[::-1]])]
+    with pytest.raises(ValueError, match="feature names"):
+        GaussianMixture().fit(dd.from_delayed(parts, meta=frame[:0], verify_meta=False))
+
+
+def test_weights_can_be_stored_like_the_rows():
+    stored = exact().fit(zarr.array(X), sample_weight=zarr.array(WEIGHTS))
+    assert_allclose(stored.means_, exact().fit(X, sample_weight=WEIGHTS).means_)
+
+
+def test_kmeans_on_batches_of_one_row_takes_every_step():
+    data = np.random.default_rng(36).normal(size=(60, 2))
+    streamed, whole = (
+        gmmcore.KMeans(4, init=data[:4], tol=0).fit(rows)
+        for rows in (lambda: iter(data[:, None]), data)
+    )
+    assert_allclose(streamed.cluster_centers_, whole.cluster_centers_)

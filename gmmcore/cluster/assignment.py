@@ -74,7 +74,7 @@ def assignment_sums(
         lines = np.zeros((k, d + 2))
         if not assignment.run(lines):
             block.refuse_values()
-        return Sums(lines, assignment.inertia, assignment.fingerprint)
+        return Sums(lines, assignment.inertia, hash((block.start, assignment.fingerprint)))
 
     work = measure.row_work(centres)  # without bounds, every row is summed as well
     return rows.blocks(assign_block, work + 128 if bounds is None else work / 4, threads)

@@ -18,7 +18,7 @@ from gmmcore.cluster import merging
 from gmmcore.cluster.base import Clusterer
 from gmmcore.cluster.merging import Linkage
 from gmmcore.data import Rows, all_rows
-from gmmcore.data.spaces import Metric, as_space, metric_named, refuse_negative
+from gmmcore.data.spaces import Metric, as_space, metric_named
 from gmmcore.data.survey import survey
 
 LINKAGES = {member.name.lower(): member for member in Linkage}
@@ -83,16 +83,23 @@ def _working_matrix(rows: Rows, n: int, condensed: bool, kind: Linkage, threads:
         f"A working copy of the distances between {n:,} rows",
         "Pass the coordinates instead.",
     )
-    if not condensed:
-        square = as_space(rows, Metric.PRECOMPUTED, threads).points
-        matrix = np.concatenate([square[i, i + 1 :] for i in range(n)], dtype=np.float64)
-        return np.square(matrix, out=matrix) if kind == Linkage.WARD else matrix
-    if len(rows) != n * (n - 1) // 2:
+    if condensed and len(rows) != n * (n - 1) // 2:
         raise ValueError(
             f"A 1D X is a condensed matrix, but its length, {len(rows)}, is not n (n - 1) / 2. For "
             "a single feature, pass X.reshape(-1, 1)."
         )
-    refuse_negative(survey(rows, threads), "A 1D X is a condensed matrix")
+    if not condensed and n != rows.n_features:
+        raise ValueError(
+            f"With metric='precomputed', X must be square; its shape is {rows.X.shape}."
+        )
+    measured = survey(rows, threads)
+    # 1 - cosine similarity dips below zero by rounding.
+    if (least := measured.low.min()) < -1e-6 * min(1, measured.high.max()):
+        what = "A 1D X is a condensed matrix" if condensed else "X is a matrix of distances"
+        raise ValueError(f"Negative values in data: {what}, but has negative values: {least:.3g}.")
+    if not condensed:
+        matrix = np.concatenate([rows.X[i, i + 1 :] for i in range(n)], dtype=np.float64)
+        return np.square(matrix, out=matrix) if kind == Linkage.WARD else matrix
     if kind == Linkage.SINGLE:
         return np.require(rows.X[:, 0], np.float64, ["C", "A"])
     matrix, write = np.empty(len(rows)), np.square if kind == Linkage.WARD else np.positive

@@ -37,7 +37,7 @@ class MeansClusterer(CentreClusterer):
         """Each row's distance from each centre, of shape (n_samples, n_clusters)."""
         distances = self._per_row(measure.distances, X)
         wanted = getattr(self, "_sklearn_output_config", {}).get("transform") or _global_output()
-        if wanted == "default":
+        if wanted == "default" or not isinstance(distances, np.ndarray):  # Dask stays lazy
             return distances
         names = self.get_feature_names_out().tolist()
         if wanted == "polars":

@@ -44,7 +44,7 @@ class Sliced(Chunked):
         self.n_features = as_rows(X[:1]).n_features
         self.length: int = X.shape[0]
         refuse_empty(X.shape)
-        if np.ndim(weights) and len(weights) != self.length:
+        if np.ndim(weights) and np.shape(weights)[0] != self.length:
             refuse_weight_count(np.shape(weights), self.length)
         stored = X.chunks[0] if X.chunks and isinstance(X.chunks[0], int) else 1
         wanted = SLAB_BYTES // (self.n_features * X.dtype.itemsize)

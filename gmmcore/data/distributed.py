@@ -15,7 +15,7 @@ import numpy as np
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data
 from gmmcore.data.rows import Rows, Source
-from gmmcore.data.validation import as_rows, refuse_empty, refuse_weight_count
+from gmmcore.data.validation import as_rows, check_columns, refuse_empty, refuse_weight_count
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ class Distributed(Source):
 
     def _submit(self, task: Callable[[Rows, Threads], Any], threads: Threads, empty: Any) -> Any:
         """A delayed result for each chunk. Dask's threads do the work, unless told otherwise."""
-        run = dask.delayed(_OnChunk(task, threads.requested or 1, self.names, empty), pure=False)
+        run = dask.delayed(_OnChunk(task, threads.requested or 1, self.example, empty), pure=False)
         starts = np.cumsum([0, *self.lengths])[:-1]
         numbers = [None] * len(starts) if np.isfinite(starts).all() else range(len(starts))
         return [
@@ -96,15 +96,16 @@ class _OnChunk:
     """A task, wrapped so that Dask sends it as it is."""
 
     def __init__(
-        self, task: Callable[[Rows, Threads], Any], n_threads: int, names: Array | None, empty: Any
+        self, task: Callable[[Rows, Threads], Any], n_threads: int, example: Rows, empty: Any
     ) -> None:
-        self.task, self.n_threads, self.names, self.empty = task, n_threads, names, empty
+        self.task, self.n_threads, self.example, self.empty = task, n_threads, example, empty
         self.__name__ = "gmmcore"
 
     def __call__(self, parts: list[Data], weights: Data, start: int, number: int | None) -> Any:
         if len(parts[0]) == 0:
             return self.empty
         rows = as_rows(parts[0] if len(parts) == 1 else np.hstack(parts), weights, start)
+        check_columns(rows, "the Dask collection", self.example.n_features, self.example.names)
         rows.chunk = None if number is None else (number, start)
         with Threads(self.n_threads) as threads:
             return self.task(rows, threads)

@@ -78,17 +78,9 @@ def as_space(rows: Rows, metric: Metric, threads: Threads, square: bool = True) 
         raise ValueError(
             f"With metric='precomputed', X must be square; its shape is {rows.X.shape}."
         )
-    refuse_negative(measured, "With metric='precomputed', X is a matrix")
+    if measured.low.min() < 0:
+        raise ValueError("Negative values in data passed as distances, with metric='precomputed'.")
     return Space(rows.take(slice(0, None)).X, metric, measured)
-
-
-def refuse_negative(measured: Survey, what: str) -> None:
-    """Rounding is let through, such as that in 1 - cosine similarity."""
-    if (least := measured.low.min()) < -1e-6 * measured.high.max():
-        raise ValueError(
-            f"Negative values in data: {what} of distances, but has negative values, down to "
-            f"{least:.3g}."
-        )
 
 
 def embed(X: Array, metric: Metric) -> Array:

@@ -59,7 +59,8 @@ def collapsed(parameters: Parameters, ridge: Ridge, survey: Survey) -> Array:
     """Which components have too few rows to fix a covariance, or rows that are all equal."""
     needed = parameters.family.rows_needed(parameters.means.shape[1])
     narrow = (parameters.variances < 10 * ridge.variances) | (survey.high == survey.low)
-    return narrow.all(axis=1) | (parameters.weights * survey.n < needed + 0.5)
+    sizes = parameters.weights * max(survey.n, survey.weight)
+    return narrow.all(axis=1) | (sizes < needed + 0.5)
 
 
 def revive(family: Family, weights: Array, means: Array, covariances: Array, width: Array) -> None:

@@ -52,7 +52,8 @@ class MixtureModel(Estimator):
     noise_weight_: float
     noise_bounds_: Array
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
         if hooks := [name for name in SKLEARN_HOOKS if name in vars(cls)]:
             raise TypeError(
                 f"{cls.__name__} overrides {hooks[0]}, a private method of scikit-learn's that "

@@ -167,6 +167,7 @@ def _main_axis(columns: Array, weights: Array) -> Array:
     axis = columns[:, np.einsum("dn,dn->n", columns, columns).argmax()]
     for _ in range(4):
         axis = np.einsum("dn,n->d", columns, weights * np.einsum("dn,d->n", columns, axis))
+        axis = axis / (abs(axis).max() or 1.0)  # or its square might overflow
         axis = axis / (np.sqrt(np.square(axis).sum()) or 1.0)
     return axis
 

@@ -113,8 +113,11 @@ class MixtureOutlierDetector(IterativeMixture):
         rows = rows_or_sample(source, fit.problem.survey, size, None, threads)
         parameters = fit.run.parameters
         # A component that has closed in on a few outliers would make them the most normal rows.
-        rare = parameters.weights < min(self.contamination, parameters.weights.max())
-        normal = ~(rare & collapsed(parameters, fit.problem.ridge, fit.problem.survey))
+        suspects = np.flatnonzero(collapsed(parameters, fit.problem.ridge, fit.problem.survey))
+        suspects = suspects[parameters.weights[suspects].argsort()]
+        shares = parameters.weights[suspects].cumsum() / parameters.weights.sum()
+        normal = np.ones(len(parameters.weights), bool)
+        normal[suspects[shares < self.contamination]] = False
         scores = normality(rows, threads, parameters, normal)
         share = self.contamination * (1 + 1e-12)
         if rows.weights is None:

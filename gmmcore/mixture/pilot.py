@@ -16,7 +16,7 @@ from gmmcore.cluster.seeding import greedy_seeds
 from gmmcore.data import Rows, Source
 from gmmcore.data.sampling import draw_sample
 from gmmcore.data.survey import Survey
-from gmmcore.mixture import scoring
+from gmmcore.mixture import humps, scoring
 from gmmcore.mixture.degeneracy import Ridge
 from gmmcore.mixture.families import FAMILIES, Family, Form
 from gmmcore.mixture.parameters import Parameters
@@ -25,7 +25,6 @@ from gmmcore.mixture.statistics import column_moments, given_statistics
 LEAST_SAMPLE = 8000
 DONORS = 200  # random rows, plus four a component, that fill gaps and show which rows are isolated
 DWARFED = 100  # a variance this many times the squared interquartile range is due to outliers
-BINS = 32  # in which humps are looked for
 FLOOR = 0.75  # of the step in which a column is recorded: the least deviation that means anything
 MOST_SAMPLE_VALUES = 2**22
 
@@ -41,24 +40,6 @@ def balls(centres: Array, scales: Array) -> Parameters:
     k = len(centres)
     variances = np.tile(np.square(scales), (k, 1))
     return Parameters.of(FAMILIES["diag"], np.full(k, 1 / k), centres, variances)
-
-
-def _humpiness(ordered: Array, steps: Array) -> Array:
-    """For each sorted column, its range over what is left once the valleys between humps close.
-
-    The widths of equally full bins fall and then rise if there is one hump; any more is valley.
-    """
-    n = ordered.shape[1]
-    bins = min(BINS, n // 12)  # of 12 values each, from the middle of one to that of the next
-    if bins < 5:
-        return np.ones(len(ordered))
-    some = ordered[:, np.linspace(0, n - 1, 12 * bins).round().astype(np.intp)]
-    spread_ties = some - some[:, :1] + steps[:, None] * (np.arange(12 * bins) * 0.618034 % 1)
-    widths = np.diff(np.sort(spread_ties)[:, 6::12])
-    falling = np.minimum.accumulate(widths, axis=1)
-    rising = np.minimum.accumulate(widths[:, ::-1], axis=1)[:, ::-1]
-    whole, closed = widths.sum(axis=1), np.maximum(falling, rising).sum(axis=1)
-    return np.maximum(whole / np.maximum(closed, 0.01 * whole + 1e-300), 1)
 
 
 def _fill_from(rows: Rows, donors: Parameters) -> Rows:
@@ -172,10 +153,10 @@ class Pilot:
         Standardising shrinks a column that separates groups to the size of one that is noise, and
         makes a rare flag look like a far group.
         """
-        rows, steps = self.standardised, np.sqrt(self.floors) / FLOOR
+        rows, steps = self.standardised, self._steps
         if self.family.form == Form.ISOTROPIC:
             return rows
-        stretch = _humpiness(self._sorted_columns, steps)
+        stretch = humps.stretches(self._sorted_columns, steps)
         return Rows(rows.X * (stretch / np.maximum(1, steps / self.scales)), rows.weights)
 
     def partition(self, rows: Rows) -> Groups:
@@ -215,14 +196,24 @@ class Pilot:
         return Ridge.scaled_to(self.family.per_column(self._group_variances[0], self.constant))
 
     @cached_property
-    def floors(self) -> Array:
-        """(FLOOR h)^2 for a column recorded in steps of h: a lower variance only fits the rounding.
-
-        The step is taken to be a low quantile of the gaps between the column's values.
-        """
+    def _steps(self) -> Array:
+        """The step in which each column is recorded: a low quantile of the gaps between values."""
         gaps = np.diff(self._sorted_columns, axis=1, prepend=np.nan)
         gaps[~(gaps > 0)] = np.inf
         gaps.sort(axis=1)
         steps = gaps[np.arange(len(gaps)), np.isfinite(gaps).sum(axis=1) // 4]
-        variances = np.square(FLOOR * np.where(np.isfinite(steps), steps, 0.0))
-        return self.family.per_column(variances, self.constant)
+        return np.where(np.isfinite(steps), steps, 0.0)
+
+    @cached_property
+    def floors(self) -> Array:
+        """The variances below which a component only fits the rounding, or a pile of equal values.
+
+        A pile, such as the zeros in a column of amounts, counts as being as wide as its share of
+        the rows times a typical deviation.
+        """
+        ordered, piles = self._sorted_columns, np.zeros(self.source.n_features)
+        for share in (0.05, 0.1, 0.2, 0.4, 0.8):
+            size = max(5, int(share * ordered.shape[1]))
+            piles[(ordered[:, size:] == ordered[:, :-size]).any(axis=1) & ~self.constant] = share
+        deviations = np.maximum(FLOOR * self._steps, piles * np.sqrt(self._group_variances[1]))
+        return self.family.per_column(np.square(deviations), self.constant)

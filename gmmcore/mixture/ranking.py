@@ -18,6 +18,7 @@ from gmmcore.mixture.pilot import Pilot
 # Together these decide only differences of up to SWAY nats for each parameter, which is noise.
 ENTROPY_WEIGHT, INCUMBENCY, SWAY = 0.5, 0.1, 1.5
 FAR = 10  # times the squared distance that a row may well lie from its mean
+FAR_IN_A_COLUMN = 7  # standard deviations
 
 
 class Candidate(NamedTuple):
@@ -31,10 +32,10 @@ class Judge(NamedTuple):
     sample: Rows
 
     def assess(self, parameters: Parameters) -> Candidate:
-        sizes = self.sizes(parameters)
-        fair = self.widened(parameters, sizes, self.pilot.floors)
+        counts = self.counts(parameters)
+        fair = self.widened(parameters, counts, self.pilot.floors)
         weight, total, entropy = scoring.totals(self.sample, self.pilot.threads, fair)
-        fit = total / weight - self._overfit(parameters, sizes)
+        fit = total / weight - self._overfit(parameters, counts)
         return Candidate(parameters, fit, entropy / weight)
 
     def beats(self, trial: Candidate, best: Candidate, margin: float) -> bool:
@@ -45,37 +46,48 @@ class Judge(NamedTuple):
     def sway(self, best: Candidate) -> float:
         return SWAY * best.parameters.n_free() / self.pilot.survey.n
 
-    def sizes(self, parameters: Parameters) -> Array:
-        """Each component's rows in the sample: by count, or by weight if that is more."""
+    def counts(self, parameters: Parameters) -> Array:
+        """Each component's distinct rows in the sample."""
         labels = scoring.labels(self.sample, self.pilot.threads, parameters)
-        counts = np.bincount(labels + 1, minlength=self.pilot.k + 1)[1:]
-        return np.maximum(np.maximum(counts, 1), parameters.weights * len(self.sample))
+        return np.bincount(labels + 1, minlength=self.pilot.k + 1)[1:]
 
     def widened(
-        self, parameters: Parameters, sizes: Array, floors: Array | float = 0
+        self, parameters: Parameters, counts: Array, floors: Array | float = 0
     ) -> Parameters:
         """Give a typical spread to components with too few rows to fix their own."""
-        few = sizes < parameters.family.rows_needed(self.sample.n_features)
-        return widen(parameters, np.maximum(floors, few[:, None] * self.pilot.typical_variances))
+        few = self._too_few(counts)[:, None]
+        return widen(parameters, np.maximum(floors, few * self.pilot.typical_variances))
 
     def fair(self, parameters: Parameters) -> Parameters:
         """The mixture, widened so that collapsing onto tied values or few rows gains nothing."""
-        return self.widened(parameters, self.sizes(parameters), self.pilot.floors)
+        return self.widened(parameters, self.counts(parameters), self.pilot.floors)
 
-    def _overfit(self, parameters: Parameters, sizes: Array) -> float:
+    def sizes(self, parameters: Parameters, counts: Array) -> Array:
+        """Each component's rows in the sample: by count, or by weight if that is more."""
+        return np.maximum(np.maximum(counts, 1), parameters.weights * len(self.sample))
+
+    def _too_few(self, counts: Array) -> Array:
+        return np.maximum(counts, 1) < self.pilot.family.rows_needed(self.sample.n_features)
+
+    def _overfit(self, parameters: Parameters, counts: Array) -> float:
         """What the mean log-likelihood gains by chance, as far as that differs between fits."""
-        family, means, d = parameters.family, parameters.means, self.sample.n_features
-        needed, sees_all = family.rows_needed(d) + 1, self.pilot.sees_all
+        family, d, sees_all = parameters.family, self.sample.n_features, self.pilot.sees_all
+        sizes, needed = self.sizes(parameters, counts), family.rows_needed(d) + 1
         own = d + family.n_parameters(2, d) - family.n_parameters(1, d)
         # Each of a component's own parameters overfits by about one of its rows' worth (AIC),
         # which matters where rows stand for different numbers of others, and by more if it has
         # few rows (half the term of AICc).
         nats = own * ((not sees_all) + needed / np.maximum(sizes - needed, 1) / 2)
-        # With many columns that would rule out a small group that lies far from all others, so
-        # such a group pays only a nat for each of its values. Where all rows are seen, large
-        # components keep their chance gain of own / 2 nats, so it is given the same.
-        for c in np.flatnonzero(sizes < 2 * needed):
-            gaps = (np.square(means - means[c]) / self.pilot.typical_variances).sum(axis=1)
-            if np.count_nonzero(gaps < FAR * (d + 10)) == 1:
-                nats[c] = min(nats[c], d * sizes[c] - sees_all * own / 2)
+        # With many columns that would rule out a small group that lies far from all others. Such
+        # a group pays a nat for each parameter that it fits: only its mean, if it is widened.
+        # Where all rows are seen, large components keep their chance gain, so it gets the same.
+        fitted = np.where(self._too_few(counts), d, own)
+        for c in np.flatnonzero(sizes < 2 * needed).tolist():
+            if self._stands_apart(parameters.means, c):
+                nats[c] = min(nats[c], fitted[c] - sees_all * own / 2)
         return float((nats * parameters.weights / sizes).sum())
+
+    def _stands_apart(self, means: Array, c: int) -> bool:
+        gaps = np.square(means - means[c]) / self.pilot.typical_variances
+        near_in_all = gaps.sum(axis=1) < FAR * (means.shape[1] + 10)
+        return np.count_nonzero(near_in_all & (gaps.max(axis=1) < FAR_IN_A_COLUMN**2)) == 1

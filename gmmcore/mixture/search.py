@@ -64,7 +64,7 @@ class Search:
             best = self._adopt_strays(best)
         if self.pilot.sees_all:
             return best.parameters
-        return self.judge.widened(best.parameters, self.judge.sizes(best.parameters))
+        return self.judge.widened(best.parameters, self.judge.counts(best.parameters))
 
     def _start(self, partition: Groups) -> Parameters:
         problem = replace(self.problem, source=Rows(self.pilot.filled.X, partition.weights))
@@ -143,10 +143,10 @@ class Search:
 
     def _adopt_strays(self, best: Candidate) -> Candidate:
         """Add the rows that are far less likely than most in the sample; offer them components."""
-        threads, sizes = self.problem.threads, self.judge.sizes(best.parameters)
-        fair = self.judge.widened(best.parameters, sizes)
+        threads, counts = self.problem.threads, self.judge.counts(best.parameters)
+        fair = self.judge.widened(best.parameters, counts)
         # Small components may stand for groups that the sample barely touched: leave them out.
-        small = sizes < FEW_SAMPLED
+        small = self.judge.sizes(best.parameters, counts) < FEW_SAMPLED
         bulk = fair.select(np.flatnonzero(~small)) if not small.all() else fair
         scores = scoring.log_densities(self.sample, threads, bulk)
         # Rows that a fit has not seen score lower, by a nat for each parameter a sampled row.

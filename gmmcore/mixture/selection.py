@@ -42,7 +42,7 @@ class Selection:
     criterion : str
         The column of `table` that decided.
     at_edge : bool
-        Whether the best number of components is the last, or the first above 1, that was tried.
+        Whether the best number of components is the last, or the first above 1, in the range.
     """
 
     best: GaussianMixture
@@ -77,8 +77,8 @@ def select_mixture(
     ----------
     X : anything that `GaussianMixture.fit` takes
     n_components : int or iterable of int, default 1 to 9
-        But for the lowest, numbers are left out if they pass the number of rows, or if the model
-        would have fewer than two of the data's values for each parameter.
+        But for the lowest, numbers are left out if they pass the number of rows, or if the data has
+        fewer than three values for each parameter that the extra components bring.
     covariance_types : str or iterable of str, default all four
     criterion : {"bic", "aic", "icl", "cv"}, default "bic"
         Lower is better, except for "cv", the mean log-likelihood of held-out rows.
@@ -117,9 +117,9 @@ def select_mixture(
         best: tuple[float, GaussianMixture, Fit] | None = None
         sign = -1 if criterion == "cv" else 1
         with Progress(verbose, "Fitting", count, "model") as progress:
-            for family, ks in tried.items():
-                ridge = sweep.ridge(family, ks[-1])
-                for k in ks:
+            for family, supported in tried.items():
+                ridge = sweep.ridge(family, supported[-1])
+                for k in supported:
                     model = GaussianMixture(k, covariance_type=family, **arguments)
                     fit = model._fit(source, threads, None, ridge, sweep.measured)
                     rows.append(sweep.row(model, fit, ridge))
@@ -130,11 +130,13 @@ def select_mixture(
         _, model, fit = best
         model._warn_about(fit)
         model._publish_fit(fit)
-    k, ks = model.n_components, tried[model.covariance_type]
+    k = model.n_components
     at_edge = len(ks) > 1 and (k == ks[-1] or k == ks[0] > 1)
     notes = [f"Best by {criterion}: {model.covariance_type}, n_components={k}."]
     if at_edge:
         notes.append("That is at the edge of the range: widen n_components to look further.")
+    if cut := [f"{name} above {some[-1]}" for name, some in tried.items() if some != ks]:
+        notes.append(f"Left out, for want of rows: {', '.join(cut)}.")
     table = Table(sorted(rows, key=lambda row: sign * row[criterion]), notes)
     return Selection(model, table, criterion, at_edge)
 
@@ -166,9 +168,9 @@ class _Sweep:
     def supported(self, family: str, ks: list[int]) -> list[int]:
         """Criteria mean nothing once a model has nearly as many parameters as there are values."""
         d, n_parameters = self.source.n_features, FAMILIES[family].n_parameters
-        most = max(self.measured.n, self.measured.weight) * d / 2
-        fits = (k for k in ks[1:] if k * (d + 1) - 1 + n_parameters(k, d) <= most)
-        return [ks[0], *(k for k in fits if k <= self.fewest_rows)]
+        each = 1 + d + n_parameters(2, d) - n_parameters(1, d)
+        most = 1 + max(self.measured.n, self.measured.weight) * d / 3 / each
+        return [ks[0], *(k for k in ks[1:] if k <= min(most, self.fewest_rows))]
 
     def ridge(self, family: str, k: int) -> Array | None:
         if self.template.reg_covar != "auto":

@@ -18,6 +18,7 @@ from gmmcore.mixture.em import Problem
 from gmmcore.mixture.families import Family
 from gmmcore.mixture.parameters import Parameters
 from gmmcore.mixture.pilot import Pilot, balls
+from gmmcore.mixture.ranking import Judge
 from gmmcore.mixture.statistics import Statistics, given_statistics
 
 METHODS = ("auto", "kmeans", "k-means++", "random", "random_from_data")
@@ -58,7 +59,8 @@ def classic_start(method: str, problem: Problem, pilot: Pilot) -> Parameters:
     """One of scikit-learn's starts.
 
     With a numeric `reg_covar` they work, as there, on all rows in their own units. Otherwise,
-    and with gaps, noise or data that is not in memory, they work on the standardised sample.
+    and with gaps, noise or data that is not in memory, they work on the standardised sample,
+    and "kmeans" keeps the better of that and its sharpened form.
     """
     k, rng, threads, family = pilot.k, pilot.rng, problem.threads, problem.family
     if in_memory(problem.source) and not (problem.ridge.automatic or pilot.gaps or pilot.noise):
@@ -66,7 +68,7 @@ def classic_start(method: str, problem: Problem, pilot: Pilot) -> Parameters:
         scales = np.ones(rows.n_features)
     else:
         rows = Rows(pilot.filled.X, pilot.standardised.weights) if pilot.noise else pilot.filled
-        measured = pilot.sharpened
+        measured = pilot.standardised
         scales = pilot.scales
 
     if method == "random":
@@ -77,16 +79,26 @@ def classic_start(method: str, problem: Problem, pilot: Pilot) -> Parameters:
 
         return problem.maximize(given_statistics(rows, SERIAL, family, k, memberships))
 
-    if method != "random_from_data":
-        seeds = greedy_seeds(measured, k, rng, threads, seeding_lanes(measured, problem.survey))
+    def spread_seeds(view: Rows) -> Array:
+        return greedy_seeds(view, k, rng, threads, seeding_lanes(view, problem.survey))
+
+    def from_kmeans(view: Rows) -> Parameters:
+        centres = view.X[spread_seeds(view)].astype(np.float64)
+        labels = lloyd(view, centres, 300, 1e-4, threads).labels
+        assert labels is not None
+        return from_labels(replace(problem, source=rows), k, labels)
+
+    if method == "kmeans" and measured is rows:
+        return from_kmeans(rows)
+    if method == "kmeans":
+        judge = Judge(pilot, pilot.sample)
+        return max(map(from_kmeans, (measured, pilot.sharpened)), key=lambda p: judge.assess(p).fit)
+    if method == "k-means++":
+        seeds = spread_seeds(measured)
     elif rows.weights is None:
         seeds = rng.choice(len(rows), k, replace=False)
     else:
         seeds = random_seeds(rows, k, rng)
-    if method == "kmeans":
-        labels = lloyd(measured, measured.X[seeds].astype(np.float64), 300, 1e-4, threads).labels
-        assert labels is not None
-        return from_labels(replace(problem, source=rows), k, labels)
     means = rows.X[seeds].astype(np.float64, order="C")
     if not problem.ridge.variances.all():
         return from_means(problem, means, scales, pilot.fill)
