@@ -32,9 +32,8 @@ def kmeans_steps(who, X, k):
 
         model = faiss.Kmeans(X.shape[1], k, niter=30, max_points_per_centroid=len(X))
         data, start = X.astype("float32"), start.astype("float32")
-        return lambda: model.train(data, init_centroids=start), lambda _: inertia(
-            X, model.centroids
-        )
+        train = partial(model.train, data, init_centroids=start)
+        return train, lambda _: inertia(X, model.centroids)
     arguments = {"algorithm": "elkan"} if who == "Elkan" else {}
     estimator = import_module(CLUSTER.get(who, "sklearn.cluster")).KMeans
     model = estimator(k, init=start, n_init=1, max_iter=30, tol=0, **arguments)

@@ -107,15 +107,8 @@ def linkage(ours, method, n, d, kind="overlapping", condensed=False):
     import fastcluster
 
     vector = method in ("ward", "single") and not condensed and d < 30
-    return partial(
-        hierarchy.linkage
-        if n < 200
-        else fastcluster.linkage_vector
-        if vector
-        else fastcluster.linkage,
-        X,
-        method,
-    )
+    large = fastcluster.linkage_vector if vector else fastcluster.linkage
+    return partial(hierarchy.linkage if n < 200 else large, X, method)
 
 
 def by_hand(ours, name, n, d, k):

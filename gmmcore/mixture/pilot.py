@@ -102,7 +102,9 @@ class Pilot:
 
     @cached_property
     def _sorted_columns(self) -> Array:
-        return np.sort(self.filled.X.T, axis=1).astype(np.float64)
+        columns = self.filled.X.T.astype(np.float64, order="C")
+        columns.sort(axis=1)
+        return columns
 
     @cached_property
     def _bulk_variances(self) -> Array:

@@ -25,6 +25,7 @@ class Candidate(NamedTuple):
     parameters: Parameters
     fit: float  # the mean log-likelihood, less what collapsing and overfitting gain
     entropy: float  # of the responsibilities, a row
+    counts: Array  # each component's distinct rows in the sample
 
 
 class Judge(NamedTuple):
@@ -32,11 +33,11 @@ class Judge(NamedTuple):
     sample: Rows
 
     def assess(self, parameters: Parameters) -> Candidate:
-        counts = self.counts(parameters)
+        counts = self._counts(parameters)
         fair = self.widened(parameters, counts, self.pilot.floors)
         weight, total, entropy = scoring.totals(self.sample, self.pilot.threads, fair)
         fit = total / weight - self._overfit(parameters, counts)
-        return Candidate(parameters, fit, entropy / weight)
+        return Candidate(parameters, fit, entropy / weight, counts)
 
     def beats(self, trial: Candidate, best: Candidate, margin: float) -> bool:
         sway = self.sway(best)
@@ -46,8 +47,7 @@ class Judge(NamedTuple):
     def sway(self, best: Candidate) -> float:
         return SWAY * best.parameters.n_free() / self.pilot.survey.n
 
-    def counts(self, parameters: Parameters) -> Array:
-        """Each component's distinct rows in the sample."""
+    def _counts(self, parameters: Parameters) -> Array:
         labels = scoring.labels(self.sample, self.pilot.threads, parameters)
         return np.bincount(labels + 1, minlength=self.pilot.k + 1)[1:]
 
@@ -60,7 +60,7 @@ class Judge(NamedTuple):
 
     def fair(self, parameters: Parameters) -> Parameters:
         """The mixture, widened so that collapsing onto tied values or few rows gains nothing."""
-        return self.widened(parameters, self.counts(parameters), self.pilot.floors)
+        return self.widened(parameters, self._counts(parameters), self.pilot.floors)
 
     def sizes(self, parameters: Parameters, counts: Array) -> Array:
         """Each component's rows in the sample: by count, or by weight if that is more."""

@@ -64,7 +64,7 @@ class Search:
             best = self._adopt_strays(best)
         if self.pilot.sees_all:
             return best.parameters
-        return self.judge.widened(best.parameters, self.judge.counts(best.parameters))
+        return self.judge.widened(best.parameters, best.counts)
 
     def _start(self, partition: Groups) -> Parameters:
         problem = replace(self.problem, source=Rows(self.pilot.filled.X, partition.weights))
@@ -77,9 +77,8 @@ class Search:
         """A short run, which gives up if its pace cannot take the log-likelihood to `target`."""
 
         def hopeless(iteration: int, step: Step) -> bool:
-            return (
-                iteration > 4 and step.log_likelihood + (MAX_ITER - iteration) * step.gain < target
-            )
+            reach = step.log_likelihood + (MAX_ITER - iteration) * step.gain
+            return iteration > 4 and reach < target
 
         run = converge(start, accelerated_steps(self.problem, start), TOL, MAX_ITER, hopeless)
         self.budget -= (len(run.history) + 5) * self._step_cost()
@@ -91,7 +90,7 @@ class Search:
         if (
             found.entropy > CRISP
             or parameters.noise is not None
-            or self.judge.fair(parameters) is not parameters
+            or self.judge.widened(parameters, found.counts, self.pilot.floors) is not parameters
         ):
             return False
         splits = self._moves(parameters).splits
@@ -130,9 +129,8 @@ class Search:
             starts = chain([moves.adoption()] if adopting else [], moves.promising())
             for start in islice(starts, patience):
                 trial = self._improve(start, best.fit)
-                if trial.fit > best.fit + self.margin and self.judge.beats(
-                    trial, best, self.margin
-                ):
+                likelier = trial.fit > best.fit + self.margin
+                if likelier and self.judge.beats(trial, best, self.margin):
                     best = trial
                     break
                 if self.budget <= 0:
@@ -143,7 +141,7 @@ class Search:
 
     def _adopt_strays(self, best: Candidate) -> Candidate:
         """Add the rows that are far less likely than most in the sample; offer them components."""
-        threads, counts = self.problem.threads, self.judge.counts(best.parameters)
+        threads, counts = self.problem.threads, best.counts
         fair = self.judge.widened(best.parameters, counts)
         # Small components may stand for groups that the sample barely touched: leave them out.
         small = self.judge.sizes(best.parameters, counts) < FEW_SAMPLED
