@@ -77,3 +77,9 @@ def test_renumbering_changes_no_probability(prior_type):
             model.to_sklearn()
     else:
         assert_allclose(model.to_sklearn().predict_proba(X), before[:, ::-1], atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["noise", "fixed", "missing"])
+def test_what_it_lacks_is_refused_by_name(name):
+    with pytest.raises(TypeError, match=name):
+        BayesianGaussianMixture(**{name: True})
