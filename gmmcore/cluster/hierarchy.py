@@ -18,7 +18,7 @@ from gmmcore.cluster import merging
 from gmmcore.cluster.base import Clusterer
 from gmmcore.cluster.merging import Linkage
 from gmmcore.data import Rows, all_rows
-from gmmcore.data.spaces import Metric, as_space, metric_named
+from gmmcore.data.spaces import Metric, as_space, metric_named, require_square
 from gmmcore.data.survey import survey
 
 LINKAGES = {member.name.lower(): member for member in Linkage}
@@ -88,10 +88,8 @@ def _working_matrix(rows: Rows, n: int, condensed: bool, kind: Linkage, threads:
             f"A 1D X is a condensed matrix, but its length, {len(rows)}, is not n (n - 1) / 2. For "
             "a single feature, pass X.reshape(-1, 1)."
         )
-    if not condensed and n != rows.n_features:
-        raise ValueError(
-            f"With metric='precomputed', X must be square; its shape is {rows.X.shape}."
-        )
+    if not condensed:
+        require_square(rows)
     measured = survey(rows, threads)
     # 1 - cosine similarity dips below zero by rounding.
     if (least := measured.low.min()) < -1e-6 * min(1, measured.high.max()):

@@ -74,13 +74,18 @@ def as_space(rows: Rows, metric: Metric, threads: Threads, square: bool = True) 
     measured = survey(Rows(rows.X, names=rows.names), threads)
     if metric != Metric.PRECOMPUTED:
         return Space(embed(rows.X, metric), metric, measured)
-    if square and len(rows) != rows.n_features:
-        raise ValueError(
-            f"With metric='precomputed', X must be square; its shape is {rows.X.shape}."
-        )
+    if square:
+        require_square(rows)
     if measured.low.min() < 0:
         raise ValueError("Negative values in data passed as distances, with metric='precomputed'.")
     return Space(rows.take(slice(0, None)).X, metric, measured)
+
+
+def require_square(rows: Rows) -> None:
+    if len(rows) != rows.n_features:
+        raise ValueError(
+            f"With metric='precomputed', X must be square; its shape is {rows.X.shape}."
+        )
 
 
 def embed(X: Array, metric: Metric) -> Array:

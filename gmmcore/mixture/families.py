@@ -41,7 +41,11 @@ class Family(ABC):
     name: ClassVar[str]
     form: ClassVar[Form]
     correlated: ClassVar[bool]  # whether covariances are matrices
-    shared: ClassVar[bool] = False  # whether all components have the same one
+
+    @property
+    def shared(self) -> bool:
+        """Whether all components have the same covariance."""
+        return self.form == Form.SHARED
 
     @abstractmethod
     def shape(self, k: int, d: int) -> tuple[int, ...]: ...
@@ -91,6 +95,10 @@ class Family(ABC):
 
     def select(self, covariances: Array, components: Array) -> Array:
         return covariances[components]
+
+    def own_parameters(self, d: int) -> int:
+        """Those of one component's mean and covariance that no other component shares."""
+        return d + self.n_parameters(2, d) - self.n_parameters(1, d)
 
     def inverse(self, covariances: Array) -> Array:
         return self.precisions(self.factors(covariances))
@@ -185,7 +193,6 @@ class Full(Family):
 class Tied(Full):
     name = "tied"
     form = Form.SHARED
-    shared = True
 
     def shape(self, k: int, d: int) -> tuple[int, ...]:
         return d, d

@@ -73,7 +73,7 @@ class Judge(NamedTuple):
         """What the mean log-likelihood gains by chance, as far as that differs between fits."""
         family, d, sees_all = parameters.family, self.sample.n_features, self.pilot.sees_all
         sizes, needed = self.sizes(parameters, counts), family.rows_needed(d) + 1
-        own = d + family.n_parameters(2, d) - family.n_parameters(1, d)
+        own = family.own_parameters(d)
         # Each of a component's own parameters overfits by about one of its rows' worth (AIC),
         # which matters where rows stand for different numbers of others, and by more if it has
         # few rows (half the term of AICc).

@@ -167,8 +167,8 @@ class _Sweep:
 
     def supported(self, family: str, ks: list[int]) -> list[int]:
         """Criteria mean nothing once a model has nearly as many parameters as there are values."""
-        d, n_parameters = self.source.n_features, FAMILIES[family].n_parameters
-        each = 1 + d + n_parameters(2, d) - n_parameters(1, d)
+        d = self.source.n_features
+        each = 1 + FAMILIES[family].own_parameters(d)  # with its weight
         most = 1 + max(self.measured.n, self.measured.weight) * d / 3 / each
         return [ks[0], *(k for k in ks[1:] if k <= min(most, self.fewest_rows))]
 
