@@ -17,7 +17,7 @@ test: $(VENV)/.test
 lint: $(VENV)/.test $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint src/*.pyx src/*.pxd src/*.pxi
+	$(BIN)/cython-lint src/*/*.pyx src/*/*.pxd src/*/*.pxi
 	$(BIN)/mypy
 
 benchmark: $(VENV)/.bench
@@ -39,7 +39,7 @@ compilers: $(BUILT)
 	for compiler in g++ "g++ -march=skylake-avx512" clang++ "clang++ -march=haswell" \
 		"clang++ -march=skylake-avx512" aarch64-linux-gnu-g++; do \
 		ls build/stubs/cpu.cpp build/stubs/*_baseline_*.cpp | xargs -P 2 -I {} sh -c \
-			"$$compiler -std=c++17 -O2 -fno-strict-aliasing -Wall -Werror -Isrc -isystem $$include \
+			"$$compiler -std=c++17 -O2 -fno-strict-aliasing -Wall -Werror -Isrc/common -isystem $$include \
 			-DGMMCORE_REAL=\$$(case {} in *32.cpp) echo float;; *) echo double;; esac) \
 			-c {} -o /dev/null" || exit 1; \
 	done
@@ -60,7 +60,7 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(BUILT): setup.py pyproject.toml $(wildcard src/*) | $(BIN)/python
+$(BUILT): setup.py pyproject.toml $(wildcard src/*/*) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 

@@ -43,21 +43,25 @@ if BUILD == "checked":
     FLAGS += [*SANITIZERS, "-O1", "-g1", "-D_GLIBCXX_ASSERTIONS"]
 elif BUILD == "plain":
     MACROS.append(("GMMCORE_PLAIN_LOOPS", "1"))
-SOURCES = sorted(str(path) for path in Path("src").iterdir())
+COMMON = Path("src", "common")
 
 
 def extension(kernel, name, flags=(), macros=()):
-    """One build of src/<kernel>.pyx, through a stub because cythonize needs a file a module."""
+    """One build of <kernel>.pyx, through a stub because cythonize needs a file a module."""
+    (source,) = Path("src").glob(f"*/{kernel}.pyx")
     stub = Path("build", "stubs", f"{name}.pyx")
-    if not stub.exists():
+    text = f'include "../../{source.as_posix()}"\n'
+    if not stub.exists() or stub.read_text() != text:
         stub.parent.mkdir(parents=True, exist_ok=True)
-        stub.write_text(f'include "../../src/{kernel}.pyx"\n')
+        stub.write_text(text)
     return Extension(
         f"gmmcore._kernels.{name}",
         [str(stub)],
         language="c++",
-        include_dirs=["src"],
-        depends=SOURCES,
+        include_dirs=[str(COMMON)],
+        depends=sorted(
+            str(path) for folder in {COMMON, source.parent} for path in folder.iterdir()
+        ),
         define_macros=[*MACROS, *macros],
         extra_compile_args=[*FLAGS, *flags],
         extra_link_args=SANITIZERS,
@@ -82,7 +86,7 @@ extensions = [runtime, extension("cpu", "cpu")] + [
 setup(
     ext_modules=cythonize(
         extensions,
-        include_path=["src"],
+        include_path=[str(COMMON)],
         shared_utility_qualified_name=runtime.name,
         compiler_directives={
             "language_level": 3,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable
-from functools import cached_property
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
@@ -25,15 +24,15 @@ class Threads:
         if n_threads is not None and n_threads != -1:
             _arguments.integer("n_threads", n_threads, 1)
         self.requested = n_threads
+        self._count = None if n_threads == -1 else n_threads
         self._helpers: list[threading.Thread] = []
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
 
-    @cached_property
-    def _jobs(self) -> SimpleQueue[Callable[[], None] | None]:
-        return SimpleQueue()
-
-    @cached_property
+    @property
     def count(self) -> int:
-        return default_threads() if self.requested in (None, -1) else self.requested or 1
+        if self._count is None:
+            self._count = default_threads()
+        return self._count
 
     def __enter__(self) -> Self:
         return self
@@ -43,6 +42,11 @@ class Threads:
             self._jobs.put(None)
         for helper in self._helpers:
             helper.join()
+
+    def in_blocks(self, task: Callable[[slice], T], n: int, size: int) -> T:
+        """The `total` over the slices, of `size` items each, that make up range(n)."""
+        count = max(1, -(-n // size))
+        return self.total(lambda i: task(slice(i * size, min(n, (i + 1) * size))), count)
 
     def total(self, task: Callable[[int], T], n_tasks: int) -> T:
         """task(0) + task(1) + ..., added in that order. Tasks may all return None instead."""

@@ -15,7 +15,7 @@ from gmmcore.data import Rows
 
 
 class Bounds(NamedTuple):
-    """What src/assignment.pxi keeps between passes."""
+    """What src/centroids/assignment.pxi keeps between passes."""
 
     labels: Array
     safe_until: Array

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from gmmcore._blocks import LEAST_WORK, MOST_WORK
 from gmmcore._kernels import load_neighbors, load_pairwise
 from gmmcore._machine import require_memory, total_memory
 from gmmcore._threads import Threads
 from gmmcore._types import Array
 from gmmcore.cluster.tree import build_tree, over_leaves
 from gmmcore.data.labels import as_labels
-from gmmcore.data.rows import LEAST_WORK, MOST_WORK
 from gmmcore.data.spaces import Space
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ FEW_POINTS = 32  # in a cluster whose neighbour is still cheap to find in the tr
 
 
 class Linkage(IntEnum):
-    """As in src/chain.pxi."""
+    """As in src/spatial/chain.pxi."""
 
     WARD = 0
     SINGLE = 1

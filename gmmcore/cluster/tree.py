@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gmmcore._blocks import MOST_WORK
 from gmmcore._kernels import load_neighbors
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Precision
-from gmmcore.data.rows import MOST_WORK
 from gmmcore.data.spaces import Metric
 
 if TYPE_CHECKING:

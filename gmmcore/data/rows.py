@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NoReturn, TypeGuard, TypeVar
 
 import numpy as np
 
+from gmmcore._blocks import MOST_WORK, block_size
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Precision
 
@@ -16,11 +16,8 @@ T = TypeVar("T")
 
 LARGEST = 1e140  # leaves room to square values, add the squares up and invert the sums
 
-# Blocks are cut by the data's shape alone. Work is counted in multiply-adds.
 TILE_ROWS = 480  # a whole number of the kernels' tiles, in either precision
-LEAST_WORK, MOST_WORK = 4e6, 1e9  # worth handing to a thread; soon over after Ctrl-C
 MOST_VALUES = 2**19  # bounds the copy that converting a block makes
-ENOUGH_BLOCKS = 64
 FEW_ROWS = 1000  # not worth checking whether float32 would do
 SMALL_MAP = 2**21  # rows; joblib hands arrays to its workers as memory maps
 
@@ -59,6 +56,7 @@ class Rows(Source):
         self.n_features = X.shape[1]
         self.large_map = isinstance(X, np.memmap) and len(X) > SMALL_MAP
         self.dtype: Precision = "float32" if X.dtype.char == "f" else "float64"
+        self._heaviest: float | None = None
 
     def __len__(self) -> int:
         return len(self.X)
@@ -77,12 +75,14 @@ class Rows(Source):
         """The weights in float64, which are ones if none were given."""
         return np.ones(len(self)) if self.weights is None else self.weights.astype(np.float64)
 
-    @cached_property
+    @property
     def precision(self) -> Precision:
         """The narrowest lanes that can hold these rows and their weights."""
-        if self.dtype == "float32" and self.weights is not None:
-            return "float32" if 1e-12 < float(self.weights.max()) < 1e12 else "float64"
-        return self.dtype
+        if self.dtype == "float64" or self.weights is None:
+            return self.dtype
+        if self._heaviest is None:
+            self._heaviest = float(self.weights.max(initial=0))
+        return "float32" if 1e-12 < self._heaviest < 1e12 else "float64"
 
     def take(self, which: slice | Array) -> Rows:
         """Some of the rows, as the kernels read them: native floats and float64 weights."""
@@ -105,26 +105,11 @@ class Rows(Source):
     def blocks(self, task: Callable[[Rows, slice], T], row_work: float, threads: Threads) -> T:
         """Add up `task(block, its place)` over blocks. A row costs `row_work` multiply-adds."""
         n = len(self.X)
-        if n <= TILE_ROWS:
+        if n <= TILE_ROWS and n * row_work <= MOST_WORK:
             place = slice(0, n)
             return task(self if self._readable() else self.take(place), place)
-        size = int(max(LEAST_WORK / row_work, n / ENOUGH_BLOCKS, 2 * TILE_ROWS))
-        size = int(min(size, MOST_WORK / row_work, MOST_VALUES / self.n_features))
-        count = max(1, n // max(size, TILE_ROWS))
-        if (
-            count < ENOUGH_BLOCKS
-            and size * row_work < MOST_WORK / 2
-            and size * self.n_features < MOST_VALUES / 2
-        ):
-            count = 1 << count.bit_length() - 1  # few blocks should share out evenly
-        size = -(-n // count)
-        size += -size % TILE_ROWS
-
-        def run(index: int) -> T:
-            place = slice(index * size, (index + 1) * size)
-            return task(self.take(place), place)
-
-        return threads.total(run, -(-n // size))
+        size = block_size(n, row_work, TILE_ROWS, MOST_VALUES / self.n_features)
+        return threads.in_blocks(lambda place: task(self.take(place), place), n, size)
 
     def refuse_values(self, gaps: bool = False) -> NoReturn:
         """Name the first value that is not finite or, failing that, the largest."""

@@ -1,4 +1,4 @@
-"""Rows as points with a distance between them, in the forms of src/metric.pxd."""
+"""Rows as points with a distance between them, in the forms of src/common/metric.pxd."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gmmcore import _arguments
+from gmmcore._blocks import block_size
 from gmmcore._threads import Threads
 from gmmcore._types import Array
-from gmmcore.data.rows import LEAST_WORK, MOST_WORK, Rows
+from gmmcore.data.rows import Rows
 from gmmcore.data.survey import Survey, survey
 
 QUERY_MULTIPLE = 24  # fills the kernel's strips on every target
@@ -108,6 +109,4 @@ def embed(X: Array, metric: Metric) -> Array:
 
 def in_runs(task: Callable[[slice], None], n: int, work_each: float, threads: Threads) -> None:
     """Call `task` on runs of range(n) that are worth a thread and soon over."""
-    size = int(min(max(LEAST_WORK / work_each, n / 64), MOST_WORK / work_each))
-    size += QUERY_MULTIPLE - size % QUERY_MULTIPLE
-    threads.total(lambda i: task(slice(i * size, min(n, (i + 1) * size))), max(1, -(-n // size)))
+    threads.in_blocks(task, n, block_size(n, work_each, QUERY_MULTIPLE))

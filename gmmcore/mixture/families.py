@@ -16,7 +16,7 @@ from gmmcore._types import Array
 
 
 class Form(IntEnum):
-    """The kernel's layouts, as in src/mixture.pyx."""
+    """The kernel's layouts, as in src/mixture/mixture.pyx."""
 
     FULL = 0
     SHARED = 1

@@ -1,6 +1,6 @@
 """A k-d tree with vector leaves, and the searches of DBSCAN and of hierarchies on it.
 
-Distances here are the sums of src/metric.pxd. Points are numbered by their place in the tree;
+Distances here are the sums of src/common/metric.pxd. Points are numbered by their place in the tree;
 `rows` maps places back to the data.
 """
 cimport cython
