@@ -1,6 +1,8 @@
+from collections.abc import Callable
 from typing import Protocol
 
 from gmmcore._types import Array
+from gmmcore.data import Rows
 
 class Centres:
     def __init__(self, centres: Array) -> None: ...
@@ -24,24 +26,20 @@ class Assignment:
     ) -> None: ...
     def run(self, sums: Array | None = None) -> bool: ...
 
+class Seeding:
+    def __init__(self, n: int, d: int, trials: int, stretch: int) -> None: ...
+    def run(
+        self,
+        rows: Rows,
+        share_pass: Callable[[], None] | None,
+        seeds: Array,
+        uniforms: Array,
+        patience: int,
+    ) -> int: ...
+    def try_block(self, block: Rows, start: int) -> None: ...
+
 class Module(Protocol):
     SEEDING_STRETCH: int
-    def try_seeds(
-        self,
-        centres: Centres,
-        block: Array,
-        row_weights: Array | None,
-        nearest: Array,
-        potentials: Array,
-    ) -> None: ...
-    def find_seed(
-        self,
-        winner: Centres,
-        block: Array,
-        row_weights: Array | None,
-        nearest: Array,
-        target: float,
-    ) -> int: ...
     def crispness(self, block: Array) -> tuple[float, float] | None: ...
     def memberships(self, centres: Centres, block: Array, m: float, out: Array) -> bool: ...
     def fuzzy_step(
@@ -49,3 +47,4 @@ class Module(Protocol):
     ) -> tuple[float, float]: ...
     Centres: type[Centres]
     Assignment: type[Assignment]
+    Seeding: type[Seeding]

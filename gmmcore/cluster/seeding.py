@@ -7,10 +7,12 @@ import math
 import numpy as np
 
 from gmmcore import _arguments
+from gmmcore._blocks import MOST_WORK, block_size
 from gmmcore._kernels import load_centroids
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Data, Precision, Seed
 from gmmcore.data import Rows, all_rows
+from gmmcore.data.rows import MOST_VALUES, TILE_ROWS
 from gmmcore.data.survey import Survey, survey
 
 
@@ -22,65 +24,47 @@ def seeding_lanes(rows: Rows, measured: Survey) -> Precision:
 def greedy_seeds(
     rows: Rows,
     k: int,
-    rng: np.random.RandomState,
+    rng: np.random.RandomState | np.random.Generator,
     threads: Threads,
     precision: Precision = "float64",
     trials: int | None = None,
 ) -> Array:
     """Greedy k-means++ (Arthur and Vassilvitskii 2007): the indices of k rows.
 
-    Each step draws a few rows in proportion to their squared distance from the seeds so far,
-    and keeps the one that lowers the total most.
+    The loop is the kernel's. It comes back to Python only for passes that are cut into blocks.
     """
     kernel, n, trials = load_centroids(precision), len(rows), trials or 2 + int(math.log(k))
-    stretch = kernel.SEEDING_STRETCH
-    nearest = np.full(n, np.inf, precision)
+    row_work = (trials + 5) * (rows.n_features + 4)
+    size = block_size(n, row_work, TILE_ROWS, MOST_VALUES / rows.n_features)
+    stretch = min(kernel.SEEDING_STRETCH, size)
+    seeding = kernel.Seeding(n, rows.n_features, trials, stretch)
 
-    def potentials(tried: list[int]) -> Array:
-        centres = kernel.Centres(rows.X[tried].astype(np.float64))
-        out = np.empty((-(-n // stretch), len(tried)))
-
-        def try_block(block: Rows, place: slice) -> None:
-            kernel.try_seeds(
-                centres, block.X, block.weights, nearest[place], out[place.start // stretch :]
-            )
-
-        rows.blocks(try_block, (len(tried) + 4) * (rows.n_features + 4), threads)
-        return out
-
-    def draw(masses: Array, winner: int) -> list[int]:
-        """Rows in proportion to `nearest`, of which `masses` has the total for each stretch."""
-        centre, ends = kernel.Centres(rows.X[winner, None].astype(np.float64)), masses.cumsum()
-        targets, drawn = rng.random_sample(trials) * ends[-1], []
-        for target, index in zip(targets, ends[:-1].searchsorted(targets, "right"), strict=True):
-            place = slice(index * stretch, (index + 1) * stretch)
-            part, rest = rows.take(place), target - ends[index] + masses[index]
-            drawn.append(
-                place.start + kernel.find_seed(centre, part.X, part.weights, nearest[place], rest)
-            )
-        return drawn
-
-    seeds = [_any_row(rows, rng)]
-    masses = potentials(seeds)[:, 0]
-    while len(seeds) < k and masses.any():
-        tried = [seeds[-1], *draw(masses, seeds[-1])]
-        table = potentials(tried)
-        best = 1 + table[:, 1:].sum(axis=0).argmin()
-        seeds.append(tried[best])
-        masses = table[:, best]
-    if len(seeds) < k:  # every row lies on a seed
-        spare = np.setdiff1d(
-            np.arange(n) if rows.weights is None else rows.weights.nonzero(), seeds
+    def share_pass() -> None:
+        threads.in_blocks(
+            lambda place: seeding.try_block(rows.take(place), place.start), n, size - size % stretch
         )
-        seeds += np.resize(np.append(spare, seeds), k - len(seeds)).tolist()
-    return np.array(seeds)
+
+    in_place = rows.X.dtype == rows.dtype and rows.X.flags.aligned  # `take` does not copy them
+    alone = size >= n or (in_place and threads.count == 1 and n * row_work < MOST_WORK)
+    if alone:
+        rows = rows.take(slice(0, n))
+    seeds = np.empty(k, np.intp)
+    seeds[0] = _any_row(rows, rng)
+    uniforms, patience = rng.random((k - 1) * trials), 1 + int(MOST_WORK / (n * row_work))
+    count = seeding.run(rows, None if alone else share_pass, seeds, uniforms, patience)
+    if count < k:  # every row lies on a seed
+        spare = np.setdiff1d(
+            np.arange(n) if rows.weights is None else rows.weights.nonzero(), seeds[:count]
+        )
+        seeds[count:] = np.resize(np.append(spare, seeds[:count]), k - count)
+    return seeds
 
 
-def _any_row(rows: Rows, rng: np.random.RandomState) -> int:
+def _any_row(rows: Rows, rng: np.random.RandomState | np.random.Generator) -> int:
     if rows.weights is None:
-        return int(rng.random_sample() * len(rows))
-    ends = np.cumsum(rows.weights, dtype=np.float64)
-    return int(ends[:-1].searchsorted(rng.random_sample() * ends[-1], "right"))
+        return int(rng.random() * len(rows))
+    ends = rows.weights.cumsum(dtype=np.float64)
+    return int(ends[:-1].searchsorted(rng.random() * ends[-1], "right"))
 
 
 def random_seeds(rows: Rows, k: int, rng: np.random.RandomState) -> Array:

@@ -3,6 +3,7 @@
 Distances come from coordinate differences, so offsets cost no accuracy.
 """
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
@@ -43,7 +44,7 @@ cdef inline double squared_offset(
 
 @cython.final
 cdef class Centres:
-    """Centres laid out for the loops. They never change, so threads can share them.
+    """Centres laid out for the loops. They never change in a pass, so threads can share them.
 
     `sums` has a line for each centre: the weighted sum of x - centre, the weight, and the count
     of rows with a weight.
@@ -53,21 +54,27 @@ cdef class Centres:
     cdef vector[double] exact
     cdef real slack, relative_slack  # bounds on the error of a distance in the lanes
 
-    def __cinit__(self, const double[:, :] centres):
+    def __init__(self, const double[:, :] centres):
         cdef Py_ssize_t c, j
         cdef double error, worst = 0
-        self.k, self.d = centres.shape[0], centres.shape[1]
-        self.rounded.assign(round_up(self.k, GROUP) * self.d, INFINITY)
-        self.exact.resize(self.k * self.d)
+        self.reserve(centres.shape[0], centres.shape[1])
         for c in range(self.k):
             error = 0
             for j in range(self.d):
-                self.exact[c * self.d + j] = centres[c, j]
-                self.rounded[c * self.d + j] = <real>centres[c, j]
+                self.put(c, j, centres[c, j])
                 error += (centres[c, j] - <real>centres[c, j]) ** 2
             worst = max(worst, error)
         self.slack = <real>(1.01 * sqrt(worst) + 1e-18 * SINGLE)
         self.relative_slack = <real>(EPSILON * (self.d + 8) / 2)
+
+    cdef int reserve(self, Py_ssize_t k, Py_ssize_t d) except -1:
+        self.k, self.d = k, d
+        self.rounded.assign(round_up(k, GROUP) * d, INFINITY)
+        self.exact.resize(k * d)
+        return 0
+
+    cdef inline void put(self, Py_ssize_t c, Py_ssize_t j, double value) noexcept nogil:
+        self.exact[c * self.d + j], self.rounded[c * self.d + j] = value, <real>value
 
     cdef inline double squared(self, const Matrix* X, Py_ssize_t row, Py_ssize_t c) noexcept nogil:
         cdef const double* centre = &self.exact[c * self.d]
