@@ -1,0 +1,189 @@
+"""The shapes that fitted attributes must have to go together.
+
+A new attribute is a line in `ATTRIBUTES`, and a new estimator one in `NEEDS`. Attributes that are
+not listed, such as a user's own, pass as they are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gmmcore._types import Array
+from gmmcore.mixture.families import FAMILIES
+
+Shape = tuple[int | str, ...]
+NUMBERS, INTEGERS, NAMES = "biuf", "iu", "OU"  # NumPy's kinds of dtype
+
+
+class Known(NamedTuple):
+    """What the attributes so far have settled."""
+
+    axes: dict[str, int]
+    families: list[str]  # the fitted one, and any that has been set since
+
+
+class Rule(NamedTuple):
+    """An axis with a name has the same length wherever it appears."""
+
+    shapes: list[Shape] | Callable[[Array, Known], list[Shape]]  # any one of which will do
+    kinds: str = NUMBERS
+    in_range: Callable[[Array, Known], bool] | None = None  # for values that are indices
+
+
+def _covariances(value: Array, known: Known) -> list[Shape]:
+    own = value.shape or (1,)
+    k, d = known.axes.get("k", own[0]), known.axes.get("d", own[-1])
+    return [FAMILIES[name].shape(k, d) for name in known.families]
+
+
+def _precisions(value: Array, known: Known) -> list[Shape]:
+    """Nothing reads them, so a user who drops a component may leave them with the old k."""
+    axes = {axis: length for axis, length in known.axes.items() if axis != "k"}
+    return _covariances(value, known._replace(axes=axes))
+
+
+def _places_on(axis: str) -> Callable[[Array, Known], bool]:
+    return lambda value, known: bool(((value >= 0) & (value < known.axes.get(axis, np.inf))).all())
+
+
+def _is_tree(merges: Array, _: Known) -> bool:
+    """Whether every node but the root is merged once, after it was made."""
+    children, m = merges[:, :2], len(merges)
+    once = np.array_equal(np.sort(children, axis=None), np.arange(2 * m))
+    return once and bool((children.max(axis=1) <= m + np.arange(m)).all())
+
+
+SCALAR, COUNT = Rule([()]), Rule([()], INTEGERS)
+PER_GROUP, PER_COLUMN, CENTRES = Rule([("k",)]), Rule([("d",)]), Rule([("k", "d")])
+
+# k counts components or clusters, d columns and n training rows. The order is that of the checks.
+ATTRIBUTES = {
+    "n_features_in_": COUNT,
+    "feature_names_in_": Rule([("d",)], NAMES),
+    "n_iter_": COUNT,
+    "converged_": SCALAR,
+    "labels_": Rule([("n",)], INTEGERS + NAMES),
+    # Mixtures
+    "means_": CENTRES,
+    "weights_": PER_GROUP,
+    "covariances_": Rule(_covariances),
+    "precisions_cholesky_": Rule(_covariances),
+    "precisions_": Rule(_precisions),
+    "reg_covar_": PER_COLUMN,
+    "lower_bound_": SCALAR,
+    "lower_bounds_": Rule([("iterations",)]),
+    "weight_seen_": SCALAR,
+    "noise_weight_": SCALAR,
+    "noise_bounds_": Rule([(2, "d")]),
+    "offset_": SCALAR,
+    "_normal_": PER_GROUP,
+    "_automatic_ridge_": SCALAR,
+    # Bayesian mixtures
+    "weight_concentration_": Rule([("k",), (2, "k")]),
+    "mean_precision_": PER_GROUP,
+    "degrees_of_freedom_": Rule([("k",), ()]),
+    "weight_concentration_prior_": SCALAR,
+    "mean_precision_prior_": SCALAR,
+    "degrees_of_freedom_prior_": SCALAR,
+    "mean_prior_": PER_COLUMN,
+    "covariance_prior_": Rule([("d", "d"), ("d",), ()]),
+    "_sticks_": Rule([("k",)], INTEGERS, _places_on("k")),
+    # Centres
+    "cluster_centers_": CENTRES,
+    "medoid_indices_": Rule([("k",)], INTEGERS, _places_on("n")),
+    "inertia_": SCALAR,
+    "objective_": SCALAR,
+    "objective_history_": Rule([("iterations",)]),
+    # Streams
+    "_counts_": PER_GROUP,
+    "_early_rows_": Rule([("kept rows", "d")]),
+    "_early_weights_": Rule([("kept rows",)]),
+    "_next_refit_": COUNT,
+    "_waited_": SCALAR,
+    "n_steps_": COUNT,
+    # DBSCAN and hierarchies
+    "core_sample_indices_": Rule([("cores",)], INTEGERS, _places_on("n")),
+    "components_": Rule([("cores", "d"), ("cores", 0)]),
+    "n_clusters_": COUNT,
+    "n_leaves_": COUNT,
+    "linkage_matrix_": Rule([("merges", 4)], NUMBERS, _is_tree),
+    "children_": Rule([("merges", 2)], INTEGERS, _is_tree),
+    "distances_": Rule([("merges",)]),
+}
+# Attributes whose value is the length of some axes.
+LENGTHS: dict[str, Callable[[int], dict[str, int]]] = {
+    "n_features_in_": lambda d: {"d": d},
+    "n_leaves_": lambda n: {"n": n, "merges": n - 1},
+}
+
+MIXTURE = ("weights_", "means_")
+# What a fitted estimator, or an attribute, is of no use without.
+NEEDS = {
+    "GaussianMixture": MIXTURE,
+    "BayesianGaussianMixture": (*MIXTURE, "weight_concentration_"),
+    "MixtureOutlierDetector": (*MIXTURE, "offset_", "_normal_"),
+    "KMeans": ("cluster_centers_",),
+    "MiniBatchKMeans": ("cluster_centers_",),
+    "FuzzyCMeans": ("cluster_centers_",),
+    "KMedoids": ("medoid_indices_", "labels_"),
+    "DBSCAN": ("core_sample_indices_", "components_", "labels_"),
+    "AgglomerativeClustering": ("linkage_matrix_", "n_leaves_", "labels_"),
+    "weight_concentration_": ("mean_precision_", "mean_precision_prior_", "degrees_of_freedom_"),
+    "noise_weight_": ("noise_bounds_",),
+    "_early_rows_": ("_early_weights_", "_next_refit_"),
+    "_waited_": ("_counts_",),
+}
+
+
+def check_attributes(estimator: str, arguments: dict[str, Any], fitted: dict[str, Any]) -> None:
+    """Raise a ValueError, with a clause for a message, unless the attributes go together."""
+    if wrong := [name for name in fitted if not name.endswith("_") or name.endswith("__")]:
+        raise ValueError(f"{wrong[0]} is not the name of a fitted attribute")
+    for owner in [estimator, *fitted] if "n_features_in_" in fitted else fitted:
+        if lacking := [name for name in NEEDS.get(owner, ()) if name not in fitted]:
+            raise ValueError(f"{owner} needs {lacking[0]}")
+    named = (fitted.get("_fitted_family_"), arguments.get("covariance_type"))
+    known = Known({}, [name for name in named if isinstance(name, str) and name in FAMILIES])
+    if "_fitted_family_" in fitted and named[0] not in known.families:
+        raise ValueError(f"{named[0]!r} is not a covariance type")
+    values = {name: _values(name, fitted[name]) for name in ATTRIBUTES if name in fitted}
+    for name in LENGTHS.keys() & values.keys():
+        _check(name, values[name], known)
+        known.axes.update(LENGTHS[name](int(values[name])))
+    for name, value in values.items():
+        _check(name, value, known)
+    if 0 in (known.axes.get("k"), known.axes.get("d")):
+        raise ValueError("it has no components or no columns")
+
+
+def _values(name: str, value: Any) -> Array:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} is not an array") from None
+
+
+def _check(name: str, value: Array, known: Known) -> None:
+    rule = ATTRIBUTES[name]
+    if value.dtype.kind not in rule.kinds:
+        raise ValueError(f"{name} cannot hold values of type {value.dtype}")
+    shapes = rule.shapes(value, known) if callable(rule.shapes) else rule.shapes
+    if not any(_settle(shape, value.shape, known.axes) for shape in shapes):
+        raise ValueError(f"the shape of {name}, {value.shape}, does not go with the rest")
+    if rule.in_range and not rule.in_range(value, known):
+        raise ValueError(f"{name} holds impossible indices")
+
+
+def _settle(wanted: Shape, shape: tuple[int, ...], axes: dict[str, int]) -> bool:
+    """Whether the shape is the one wanted. If so, its axes' lengths are added to `axes`."""
+    found = dict(axes)
+    if len(wanted) != len(shape):
+        return False
+    for axis, length in zip(wanted, shape, strict=True):
+        if length != (found.setdefault(axis, length) if isinstance(axis, str) else axis):
+            return False
+    axes.update(found)
+    return True
