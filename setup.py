@@ -36,7 +36,8 @@ if not sysconfig.get_platform().endswith(("x86_64", "amd64")):
 
 # GMMCORE_BUILD=checked adds bounds checks and sanitizers; =plain uses the loops that MSVC gets.
 BUILD = os.environ.get("GMMCORE_BUILD", "release")
-MACROS = [("Py_LIMITED_API", "0x030B0000")]
+LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")  # free-threaded Python has none
+MACROS = [("Py_LIMITED_API", "0x030B0000")] if LIMITED_API else []
 SANITIZERS = []
 if BUILD == "checked":
     SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -65,7 +66,7 @@ def extension(kernel, name, flags=(), macros=()):
         define_macros=[*MACROS, *macros],
         extra_compile_args=[*FLAGS, *flags],
         extra_link_args=SANITIZERS,
-        py_limited_api=True,
+        py_limited_api=LIMITED_API,
     )
 
 
@@ -75,7 +76,7 @@ runtime = Extension(
     ["build/stubs/runtime.c"],
     define_macros=MACROS,
     extra_compile_args=[] if sys.platform == "win32" else ["-O2", "-g0"],
-    py_limited_api=True,
+    py_limited_api=LIMITED_API,
 )
 extensions = [runtime, extension("cpu", "cpu")] + [
     extension(kernel, f"{kernel}_{target}_{dtype}", flags, [("GMMCORE_REAL", C_TYPES[dtype])])
@@ -95,7 +96,11 @@ setup(
             "initializedcheck": False,
             "cdivision": True,
             "auto_pickle": False,
+            "freethreading_compatible": True,  # threads already run the kernels without the GIL
         },
     ),
-    options={"build_ext": {"parallel": os.cpu_count()}, "bdist_wheel": {"py_limited_api": "cp311"}},
+    options={
+        "build_ext": {"parallel": os.cpu_count()},
+        "bdist_wheel": {"py_limited_api": "cp311"} if LIMITED_API else {},
+    },
 )

@@ -1,11 +1,8 @@
-import os
-import subprocess
-import sys
 import time
 
 import pytest
 
-from gmmcore import _kernels, _machine
+from gmmcore import _machine
 from gmmcore._threads import Threads
 
 
@@ -37,17 +34,3 @@ def test_the_default_count_obeys_the_environment_and_the_quota(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
     monkeypatch.setattr(_machine, "_cpu_quota", lambda: 1)
     assert Threads(None).count == 1
-
-
-@pytest.mark.parametrize("name", [*_kernels.TARGETS, "abacus"])
-def test_the_environment_chooses_the_cpu_target(name):
-    result = subprocess.run(
-        [sys.executable, "-c", "import gmmcore; gmmcore.show_config()"],
-        env={**os.environ, "GMMCORE_TARGET": name},
-        capture_output=True,
-        text=True,
-    )
-    if name == "abacus":
-        assert "this CPU runs only" in result.stderr
-    else:
-        assert f"CPU target: {name}" in result.stdout

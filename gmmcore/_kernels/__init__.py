@@ -5,12 +5,18 @@ from __future__ import annotations
 import os
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from gmmcore._types import Precision
 
 try:
     from gmmcore._kernels.cpu import supported_targets
+
+    # Not all that the CPU can run need be built: a universal2 Python gets only the baseline.
+    TARGETS = [t for t in supported_targets() if find_spec(f"{__name__}.mixture_{t}_float64")]
+    if not TARGETS:
+        raise ModuleNotFoundError("No build of the kernels suits this CPU.")
 except ModuleNotFoundError as error:
     raise ImportError(
         f"gmmcore's kernels are not built in {os.path.dirname(__file__)}. If that is a source "
@@ -27,10 +33,12 @@ if TYPE_CHECKING:
     from gmmcore._kernels.neighbors import Module as Neighbors
     from gmmcore._kernels.pairwise import Module as Pairwise
 
-TARGETS = supported_targets()
 TARGET = os.environ.get("GMMCORE_TARGET") or TARGETS[-1]
 if TARGET not in TARGETS:
-    raise ImportError(f"GMMCORE_TARGET is {TARGET!r}, but this CPU runs only {TARGETS}.")
+    raise ImportError(
+        f"GMMCORE_TARGET is {TARGET!r}, but of the targets that were built, this CPU runs only "
+        f"{TARGETS}."
+    )
 
 
 @cache

@@ -32,23 +32,27 @@ cdef bint has(unsigned flags, tuple bits):
     return True
 
 
+def targets_with(unsigned basic, unsigned extended, unsigned saved):
+    """The targets, slowest first, given ECX of CPUID leaf 1, EBX of leaf 7, and XCR0."""
+    # SSE3, SSSE3, FMA, SSE4.1, SSE4.2, POPCNT and AVX; BMI1, AVX2 and BMI2; 256-bit registers.
+    if not (
+        has(basic, (0, 9, 12, 19, 20, 23, 28)) and has(extended, (3, 5, 8)) and has(saved, (1, 2))
+    ):
+        return ["baseline"]
+    # AVX-512 F, DQ, CD, BW and VL; the mask and 512-bit registers.
+    if not (has(extended, (16, 17, 28, 30, 31)) and has(saved, (5, 6, 7))):
+        return ["baseline", "avx2"]
+    return ["baseline", "avx2", "avx512"]
+
+
 def supported_targets():
-    """The names of the usable targets, slowest first."""
+    """The targets that can run here, whether or not they were built."""
     cdef unsigned highest[4]
     cdef unsigned basic[4]
     cdef unsigned extended[4]
-    targets = ["baseline"]
     cpuid(0, highest)
-    if highest[0] < 7:
-        return targets
     cpuid(1, basic)
+    if highest[0] < 7 or not has(basic[2], (27,)):  # without OSXSAVE, XGETBV would fault
+        return ["baseline"]
     cpuid(7, extended)
-    # FMA, XGETBV and AVX; BMI1, AVX2 and BMI2; the system saves the 256-bit registers.
-    if not (has(basic[2], (12, 27, 28)) and has(extended[1], (3, 5, 8))):
-        return targets
-    if has(saved_registers(), (1, 2)):
-        targets.append("avx2")
-        # AVX-512 F, DQ, BW and VL; the system saves the mask and 512-bit registers.
-        if has(extended[1], (16, 17, 30, 31)) and has(saved_registers(), (5, 6, 7)):
-            targets.append("avx512")
-    return targets
+    return targets_with(basic[2], extended[1], saved_registers())
