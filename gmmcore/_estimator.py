@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import reprlib
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,16 +20,51 @@ _WEIGHTED_METHODS = ("fit", "partial_fit", "score")
 
 
 class Estimator:
-    """`__init__` only stores its arguments. A fit publishes all its results at once, at its end."""
+    """`__init__` only stores its arguments. A fit publishes all its results at once, at its end.
+
+    Each class annotates the attributes that its fit may set. The next fit drops only those.
+    """
 
     _estimator_type: ClassVar[str]
+
+    _passed_on: Mapping[str, Any] = MappingProxyType({})
 
     n_features_in_: int
     feature_names_in_: Array
 
+    def __new__(cls, *positional: Any, **keywords: Any) -> Self:
+        """Note what a subclass takes through `*args` and `**kwargs`, so that copies get it too."""
+        self = super().__new__(cls)
+        own, inherited = cls._constructor()
+        if inherited:
+            places = [p.name for p in (own | inherited).values() if p.kind != p.KEYWORD_ONLY]
+            given = dict(zip(places, positional, strict=False)) | keywords
+            self._passed_on = {name: value for name, value in given.items() if name not in own}
+        return self
+
     @classmethod
-    def _defaults(cls) -> dict[str, Any]:
-        return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+    @functools.cache
+    def _constructor(cls) -> tuple[dict[str, inspect.Parameter], dict[str, inspect.Parameter]]:
+        """The arguments that this class names, and those of its bases that `**kwargs` reaches."""
+        own: dict[str, inspect.Parameter] = {}
+        inherited: dict[str, inspect.Parameter] = {}
+        constructors = [vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base)]
+        for depth, constructor in enumerate(constructors):
+            _, *parameters = inspect.signature(constructor).parameters.values()
+            for p in parameters:
+                if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name not in own:
+                    (inherited if depth else own).setdefault(p.name, p)
+            if not any(p.kind == p.VAR_KEYWORD for p in parameters):
+                break
+        return own, inherited
+
+    @classmethod
+    @functools.cache
+    def _fitted_names(cls) -> set[str]:
+        ours = (base for base in cls.__mro__ if base.__module__.startswith("gmmcore."))
+        return {
+            name for base in ours for name in inspect.get_annotations(base) if name.endswith("_")
+        }
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep the constructor's `locals()`, unchecked, as scikit-learn requires."""
@@ -34,26 +72,31 @@ class Estimator:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, by name."""
-        return {name: getattr(self, name) for name in sorted(self._defaults())}
+        params = {name: getattr(self, name) for name in self._constructor()[0]}
+        params |= {name: vars(self).get(name, value) for name, value in self._passed_on.items()}
+        return dict(sorted(params.items()))
 
     def set_params(self, **params: Any) -> Self:
         """Change the constructor's arguments, by name."""
-        valid = sorted(self._defaults())
+        own, inherited = self._constructor()
+        valid = sorted({*own, *inherited, *self._passed_on})
         if unknown := params.keys() - valid:
             name = min(unknown)
             raise InvalidParameterError(
                 f"Invalid parameter {name!r} for estimator {self}. Valid parameters are: {valid}."
             )
+        if passed_on := {name: value for name, value in params.items() if name not in own}:
+            self._passed_on = {**self._passed_on, **passed_on}
         vars(self).update(params)
         return self
 
     def __repr__(self) -> str:
-        changed = [
-            f"{name}={reprlib.repr(value)}"
-            for name, default in self._defaults().items()
-            if repr(value := getattr(self, name)) != repr(default)
-        ]
-        return f"{type(self).__name__}({', '.join(changed)})"
+        own, params = self._constructor()[0], self.get_params(deep=False)
+        changed = [name for name, p in own.items() if repr(getattr(self, name)) != repr(p.default)]
+        shown = (
+            f"{n}={reprlib.repr(params[n])}" for n in [*changed, *self._passed_on] if n in params
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
@@ -125,7 +168,8 @@ class Estimator:
 
     def _publish(self, n_features: int, names: Array | None, **fitted: Any) -> Self:
         """Replace the last fit's attributes in one step, which nothing can interrupt halfway."""
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        stale = self._fitted_names()
+        kept = {name: value for name, value in vars(self).items() if name not in stale}
         named = {} if names is None else {"feature_names_in_": names}
         self.__dict__ = {**kept, "n_features_in_": n_features, **named, **fitted}
         return self

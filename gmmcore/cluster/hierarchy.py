@@ -164,6 +164,8 @@ class AgglomerativeClustering(Clusterer):
     children_: Array
     distances_: Array
     n_clusters_: int
+    n_leaves_: int
+    n_connected_components_: int
 
     def __init__(
         self,

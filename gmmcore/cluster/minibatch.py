@@ -106,6 +106,9 @@ class MiniBatchKMeans(MeansClusterer):
     init_size: int | None
     reassignment_ratio: float
     n_steps_: int
+    _counts_: Array
+    _waited_: int
+    _random_state_: np.random.RandomState
 
     def __init__(
         self,

@@ -60,6 +60,11 @@ class BayesianGaussianMixture(IterativeMixture):
     mean_precision_: Array
     degrees_of_freedom_: Any
     mean_precision_prior_: float
+    weight_concentration_prior_: float
+    mean_prior_: Array
+    degrees_of_freedom_prior_: float
+    covariance_prior_: Any
+    _sticks_: Array
 
     def __init__(
         self,

@@ -92,7 +92,10 @@ class GaussianMixture(IterativeMixture):
     """
 
     forgetting: float
-    weight_seen_: float
+    _counts_: Array
+    _early_rows_: Array
+    _early_weights_: Array
+    _next_refit_: int
 
     def __init__(
         self,

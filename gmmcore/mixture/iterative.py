@@ -66,6 +66,8 @@ class IterativeMixture(MixtureModel):
     lower_bound_: float
     lower_bounds_: list[float]
     reg_covar_: Array
+    weight_seen_: float
+    _automatic_ridge_: bool
 
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Fit the mixture. If this fails or is interrupted, the estimator stays as it was.

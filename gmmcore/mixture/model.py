@@ -51,6 +51,7 @@ class MixtureModel(Estimator):
     precisions_cholesky_: Array
     noise_weight_: float
     noise_bounds_: Array
+    _fitted_family_: str
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
