@@ -181,6 +181,6 @@ def test_fit_and_predict_need_numpy_alone():
     program = (
         "import sys, numpy, gmmcore; X = numpy.random.rand(500, 2); "
         "gmmcore.GaussianMixture(2).fit(X).predict(X); "
-        "print([m for m in ('scipy', 'sklearn', 'tqdm', 'pandas') if m in sys.modules])"
+        "print([m for m in ('scipy', 'sklearn', 'tqdm', 'pandas', 'narwhals') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import blobs
 from scipy import sparse
@@ -46,6 +47,12 @@ FORMS = {
     "pandas, decimals": lambda X: frame(X).map(decimal.Decimal),
     "polars": lambda X: pl.DataFrame(X, schema=NAMES).cast({"a": pl.Int16}),
     "arrow": lambda X: pa.table(frame(X)),
+    "arrow batch": lambda X: pa.record_batch(frame(X)),
+    "pandas, plain mixture": lambda X: frame(X).astype({"a": "int16", "b": "float32"}),
+    "pandas, categories": lambda X: frame(X).astype("category"),
+    "pandas, repeated names": lambda X: frame(X).astype({"a": "Int64"}).set_axis([0, 0, 1], axis=1),
+    "polars, floats": lambda X: pl.DataFrame(X, schema=NAMES),
+    "xarray": xarray.DataArray,
 }
 
 

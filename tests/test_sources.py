@@ -21,7 +21,7 @@ from oracles import same_partition
 
 import gmmcore
 from gmmcore import GaussianMixture
-from gmmcore.data import chunked
+from gmmcore.data import slabs
 
 pytestmark = pytest.mark.filterwarnings("ignore::gmmcore.ConvergenceWarning")
 
@@ -68,7 +68,7 @@ SOURCES = {
 
 @pytest.fixture(params=SOURCES)
 def store(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(chunked, "SLAB_BYTES", 100_000)
+    monkeypatch.setattr(slabs, "SLAB_BYTES", 100_000)
     return lambda data: SOURCES[request.param](data, tmp_path)
 
 

@@ -39,14 +39,9 @@ class MeansClusterer(CentreClusterer):
         wanted = getattr(self, "_sklearn_output_config", {}).get("transform") or _global_output()
         if wanted == "default" or not isinstance(distances, np.ndarray):  # Dask stays lazy
             return distances
-        names = self.get_feature_names_out().tolist()
-        if wanted == "polars":
-            import polars
+        from gmmcore.data.frames import new_frame
 
-            return polars.DataFrame(distances, schema=names, orient="row")
-        import pandas
-
-        return pandas.DataFrame(distances, X.index if hasattr(X, "iloc") else None, names)
+        return new_frame(wanted, distances, self.get_feature_names_out().tolist(), X)
 
     def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
         """`fit`, then `transform` on the same rows."""

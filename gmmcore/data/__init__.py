@@ -9,7 +9,7 @@ import numpy as np
 from gmmcore._types import Data
 from gmmcore.data.chunked import FRESH, Batches, Sliced
 from gmmcore.data.rows import Rows, Source, in_memory
-from gmmcore.data.validation import as_rows, refuse_empty
+from gmmcore.data.validation import as_rows, is_dask, is_stored, refuse_empty
 
 __all__ = ["Rows", "Source", "all_rows", "as_source", "in_memory"]
 
@@ -19,7 +19,7 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
     if not isinstance(X, np.ndarray):
         if isinstance(X, Source):
             return X
-        if hasattr(type(X), "to_delayed"):
+        if is_dask(X):
             from gmmcore.data.distributed import Distributed
 
             return Distributed(X, sample_weight)
@@ -27,7 +27,7 @@ def as_source(X: Data, sample_weight: Data = None) -> Source:
             raise TypeError(f"X is a one-shot iterator, but it must be read many times. {FRESH}")
         if callable(X):
             return Batches(X, sample_weight)
-        if hasattr(type(X), "chunks") and len(getattr(X, "shape", ())) > 1:
+        if is_stored(X) and len(X.shape) > 1:
             return Sliced(X, sample_weight)
     rows = as_rows(X, sample_weight)
     refuse_empty(rows.X.shape)

@@ -2,59 +2,83 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, zip_longest
-from typing import Any, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import zip_longest
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Data
+from gmmcore.data.overlap import overlapped
 from gmmcore.data.rows import Rows, Source
-from gmmcore.data.validation import as_rows, check_columns, refuse_empty, refuse_weight_count
+from gmmcore.data.slabs import slabs
+from gmmcore.data.validation import (
+    as_rows,
+    check_columns,
+    refuse_empty,
+    refuse_weight_count,
+    sliceable_weights,
+)
 
 T = TypeVar("T")
+Chunks: TypeAlias = Generator[Rows, None, None]
 
-SLAB_BYTES = 2**24
 FRESH = "Pass a function that returns a fresh iterator each time, such as `lambda: read_batches()`."
 
 
 class Chunked(Source):
+    borrowed: bool  # whether reading a chunk may overwrite the one before
+
     @abstractmethod
-    def chunks(self) -> Iterator[Rows]:
+    def chunks(self) -> Chunks:
         """One pass over the chunks, of which there is at least one and none is empty."""
 
+    def _run(
+        self, task: Callable[[Rows, Threads], T], threads: Threads, join: Callable[[Iterator[T]], T]
+    ) -> T:
+        with (
+            closing(self.chunks()) as chunks,
+            closing(overlapped(task, chunks, threads, self.borrowed)) as results,
+        ):
+            return join(results)
+
     def total(self, task: Callable[[Rows, Threads], T], threads: Threads) -> T:
-        results: Iterator[Any] = (task(rows, threads) for rows in self.chunks())
-        total = next(results)
-        for result in results:
-            total += result
-        return total
+        return self._run(task, threads, lambda results: functools.reduce(operator.iadd, results))
 
     def per_row(self, task: Callable[[Rows, Threads], Array], threads: Threads) -> Array:
-        return np.concatenate([task(rows, threads) for rows in self.chunks()])
+        return self._run(task, threads, lambda results: np.concatenate(list(results)))
+
+
+def _weights_at(weights: Data, start: int, n: int) -> Data:
+    return weights[start : start + n] if np.ndim(weights) else weights
+
+
+def _check_weight_count(weights: Data, n: int) -> None:
+    if np.ndim(weights) and weights.shape[0] != n:
+        refuse_weight_count(weights.shape, n)
 
 
 class Sliced(Chunked):
     """An array on disk that gives a NumPy array for a slice of its rows."""
 
-    def __init__(self, X: Data, weights: Data) -> None:
-        self.X, self.weights, self.names = X, weights, None
-        self.n_features = as_rows(X[:1]).n_features
-        self.length: int = X.shape[0]
-        refuse_empty(X.shape)
-        if np.ndim(weights) and np.shape(weights)[0] != self.length:
-            refuse_weight_count(np.shape(weights), self.length)
-        stored = X.chunks[0] if X.chunks and isinstance(X.chunks[0], int) else 1
-        wanted = SLAB_BYTES // (self.n_features * X.dtype.itemsize)
-        self.size = max(wanted // stored, 1) * stored  # so that no stored chunk is decoded twice
+    borrowed = False
 
-    def chunks(self) -> Iterator[Rows]:
-        for start in range(0, self.length, self.size):
-            place = slice(start, start + self.size)
-            weights = self.weights[place] if np.ndim(self.weights) else self.weights
-            yield as_rows(self.X[place], weights, start)
+    def __init__(self, X: Data, weights: Data) -> None:
+        self.X, self.weights, self.names = X, sliceable_weights(weights), None
+        self.n_features = as_rows(np.empty((0, *X.shape[1:]))).n_features
+        refuse_empty(X.shape)
+        _check_weight_count(self.weights, X.shape[0])
+
+    def chunks(self) -> Chunks:
+        start = 0
+        for slab in slabs(self.X):
+            yield as_rows(slab, _weights_at(self.weights, start, len(slab)), start)
+            start += len(slab)
 
 
 class Batches(Chunked):
@@ -63,9 +87,11 @@ class Batches(Chunked):
     The weights are an array over all rows, or a function that yields them batch by batch.
     """
 
+    borrowed = True
+
     def __init__(self, read: Callable[[], Iterable[Data]], weights: Data) -> None:
         self.read = read
-        self.weights: Any = weights if weights is None or callable(weights) else np.asarray(weights)
+        self.weights: Any = weights if callable(weights) else sliceable_weights(weights)
         self.rows_seen: int | None = None
         rest = self._read()
         first = next(rest, None)
@@ -73,9 +99,9 @@ class Batches(Chunked):
             raise ValueError(f"X is empty: its batches hold no rows. {FRESH}")
         refuse_empty(first.X.shape)
         self.n_features, self.names = first.n_features, first.names
-        self.begun: Iterator[Rows] | None = chain([first], rest)
+        self.begun: tuple[list[Rows], Chunks] | None = [first], rest
 
-    def _read(self) -> Iterator[Rows]:
+    def _read(self) -> Chunks:
         batches, start = self.read(), 0
         end: Any = object()
         if hasattr(batches, "shape") or not isinstance(batches, Iterable):
@@ -88,21 +114,21 @@ class Batches(Chunked):
                 raise ValueError("X and sample_weight yield different numbers of batches.")
             if not hasattr(batch, "__len__") or len(batch):
                 if not separate:
-                    sliced = np.ndim(self.weights)
-                    weights = self.weights[start : start + len(batch)] if sliced else self.weights
+                    weights = _weights_at(self.weights, start, len(batch))
                 yield (rows := as_rows(batch, weights, start))
                 start += len(rows)
-        if not separate and np.ndim(self.weights) and len(self.weights) != start:
-            refuse_weight_count(self.weights.shape, start)
+        if not separate:
+            _check_weight_count(self.weights, start)
         if self.rows_seen not in (None, start):
             raise ValueError(
                 f"X gave {self.rows_seen:,} rows in one pass and {start:,} in the next. {FRESH}"
             )
         self.rows_seen = start
 
-    def chunks(self) -> Iterator[Rows]:
-        batches, self.begun = self.begun or self._read(), None
-        for rows in batches:
-            check_columns(rows, "the first batch", self.n_features, self.names)
-            self.names = rows.names if self.names is None else self.names
-            yield rows
+    def chunks(self) -> Chunks:
+        (held, rest), self.begun = self.begun or ([], self._read()), None
+        with closing(rest):
+            while (rows := held.pop() if held else next(rest, None)) is not None:
+                check_columns(rows, "the first batch", self.n_features, self.names)
+                self.names = rows.names if self.names is None else self.names
+                yield rows

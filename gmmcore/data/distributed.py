@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -15,7 +17,14 @@ import numpy as np
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data
 from gmmcore.data.rows import Rows, Source
-from gmmcore.data.validation import as_rows, check_columns, refuse_empty, refuse_weight_count
+from gmmcore.data.validation import (
+    as_column,
+    as_rows,
+    check_columns,
+    refuse_empty,
+    refuse_weight_count,
+    sliceable_weights,
+)
 
 T = TypeVar("T")
 
@@ -25,42 +34,45 @@ UNKNOWN_START = 2**40  # times its number, stands in for the place of a chunk
 
 class Distributed(Source):
     def __init__(self, X: Data, weights: Data) -> None:
-        if hasattr(X, "columns"):
+        if not isinstance(X, dask.array.Array):
             self.example = as_rows(X._meta)
-            self.parts = [[part] for part in X.to_delayed()]
-            self.lengths: list[Any] = [math.nan] * X.npartitions
+        elif X.ndim == 2 and math.isnan(X.shape[1]):
+            raise ValueError("The width of X is unknown. Call X.compute_chunk_sizes() first.")
         else:
-            if X.ndim == 2 and math.isnan(X.shape[1]):
-                raise ValueError("The width of X is unknown. Call X.compute_chunk_sizes() first.")
             self.example = as_rows(np.empty((0, *X.shape[1:]), X.dtype))
-            self.parts = X.to_delayed().tolist()
-            self.lengths = list(X.chunks[0])
+        self.parts, self.lengths = _chunks(X)
         self.n_features, self.names = self.example.n_features, self.example.names
         refuse_empty((sum(self.lengths), self.n_features))
         self.weights = self._split(weights)
 
     def locate(self) -> None:
-        if math.isnan(sum(self.lengths)):
-            self.lengths = list(dask.compute(*(dask.delayed(len)(row[0]) for row in self.parts)))
-            refuse_empty((sum(self.lengths), self.n_features))
+        self.lengths = _measured(self.parts, self.lengths)
+        refuse_empty((sum(self.lengths), self.n_features))
 
     def _split(self, weights: Data) -> list[Any]:
-        """The weights of each chunk."""
-        if weights is None or np.isscalar(weights):
+        """The weights of each chunk. They go with the rows by position, however they are split."""
+        weights = weights if dask.is_dask_collection(weights) else sliceable_weights(weights)
+        if np.ndim(weights) == 0:
             return [weights] * len(self.parts)
-        if dask.is_dask_collection(weights) and hasattr(weights, "to_dask_array"):
-            weights = weights.to_dask_array()
-        weights = dask.array.asarray(weights)
         if weights.ndim != 1:
             raise ValueError("sample_weight must have one dimension: one weight for each row.")
-        if not np.array_equal(weights.chunks[0], self.lengths, equal_nan=True):
-            self.locate()
-            if math.isnan(weights.shape[0]):
-                weights = weights.copy().compute_chunk_sizes()
-            if weights.shape[0] != sum(self.lengths):
-                refuse_weight_count(weights.shape, sum(self.lengths))
-            weights = weights.rechunk((tuple(self.lengths),))
-        return weights.to_delayed().tolist()
+        self.locate()
+        n = sum(self.lengths)
+        if not dask.is_dask_collection(weights):
+            size = -(-n // len(self.parts))
+            weights = dask.array.from_array(weights, size, name=False, asarray=False)
+        parts, lengths = _chunks(weights)
+        edges = np.cumsum([0, *_measured(parts, lengths)])
+        if edges[-1] != n:
+            refuse_weight_count((int(edges[-1]),), n)
+
+        def between(start: int, stop: int) -> Any:
+            held = range(edges.searchsorted(start, "right") - 1, edges.searchsorted(stop))
+            places = [slice(max(start - edges[j], 0), stop - edges[j]) for j in held]
+            return dask.delayed(_join_slices, pure=False)([parts[j][0] for j in held], places)
+
+        stretches = itertools.pairwise(np.cumsum([0, *self.lengths]))
+        return [between(start, stop) if stop > start else None for start, stop in stretches]
 
     def _submit(self, task: Callable[[Rows, Threads], Any], threads: Threads, empty: Any) -> Any:
         """A delayed result for each chunk. Dask's threads do the work, unless told otherwise."""
@@ -84,12 +96,39 @@ class Distributed(Source):
         return result
 
     def per_row(self, task: Callable[[Rows, Threads], Array], threads: Threads) -> Any:
+        task = copy.deepcopy(task)  # the model may be edited before the result is computed
         empty = task(self.example, SERIAL)
         pieces = [
             dask.array.from_delayed(piece, (length, *empty.shape[1:]), meta=empty)
             for piece, length in zip(self._submit(task, threads, empty), self.lengths, strict=True)
         ]
         return dask.array.concatenate(pieces, allow_unknown_chunksizes=True)
+
+
+def _chunks(collection: Data) -> tuple[list[list[Any]], list[Any]]:
+    """The delayed parts of each stretch of rows, side by side, and its length or NaN."""
+    parts = collection.to_delayed()
+    if isinstance(collection, dask.array.Array):
+        return parts.reshape(len(parts), -1).tolist(), list(collection.chunks[0])
+    # Dask fuses small partitions, so `npartitions` is not their number.
+    return [[part] for part in parts], [math.nan] * len(parts)
+
+
+def _measured(parts: list[list[Any]], lengths: list[Any]) -> list[Any]:
+    if not math.isnan(sum(lengths)):
+        return lengths
+    return list(dask.compute(*(dask.delayed(len)(row[0]) for row in parts), optimize_graph=False))
+
+
+def _join(parts: list[Data]) -> Data:
+    """Along the last axis. NumPy's plain functions would drop masks."""
+    if len(parts) == 1:
+        return parts[0]
+    return (np.ma.hstack if any(map(np.ma.is_masked, parts)) else np.hstack)(parts)
+
+
+def _join_slices(parts: list[Data], places: list[slice]) -> Array:
+    return _join([as_column(part)[place] for part, place in zip(parts, places, strict=True)])
 
 
 class _OnChunk:
@@ -104,9 +143,9 @@ class _OnChunk:
     def __call__(self, parts: list[Data], weights: Data, start: int, number: int | None) -> Any:
         if len(parts[0]) == 0:
             return self.empty
-        rows = as_rows(parts[0] if len(parts) == 1 else np.hstack(parts), weights, start)
+        rows = as_rows(_join(parts), weights, start if number is None else 0)
         check_columns(rows, "the Dask collection", self.example.n_features, self.example.names)
-        rows.chunk = None if number is None else (number, start)
+        rows.start, rows.chunk = start, None if number is None else (number, start)
         with Threads(self.n_threads) as threads:
             return self.task(rows, threads)
 

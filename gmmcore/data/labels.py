@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from gmmcore._types import Array, Data
+from gmmcore.data.validation import as_column
 
 
 class Labels(NamedTuple):
@@ -40,6 +41,7 @@ def overlaps(a: Labels, b: Labels) -> tuple[Array, Array, Array]:
 
 
 def as_labels(labels: Data, name: str = "labels", n: int | None = None) -> Labels:
+    labels = as_column(labels)
     array = np.asarray(labels)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -49,6 +51,8 @@ def as_labels(labels: Data, name: str = "labels", n: int | None = None) -> Label
         )
     if n is not None and len(array) != n:
         raise ValueError(f"Inconsistent numbers of samples: {name} has {len(array)}, expected {n}.")
+    if np.ma.is_masked(labels):
+        _refuse_missing(name)
     if array.dtype.kind in "iu" and len(array):
         low = array.min()
         if int(array.max()) - int(low) < 4 * len(array) and array.dtype != np.uint64:
@@ -59,10 +63,8 @@ def as_labels(labels: Data, name: str = "labels", n: int | None = None) -> Label
                 codes = (np.cumsum(counts > 0) - 1)[codes]
             return Labels(codes.astype(np.int32, copy=False), present + int(low), counts[present])
     values, codes = _objects(array) if array.dtype == object else _sorted(array)
-    if np.ma.is_masked(labels) or any(
-        map(_is_missing, values if values.dtype.kind in "fO" else ())
-    ):
-        raise ValueError(f"{name} has missing values (NaN). Give every row a label.")
+    if any(map(_is_missing, values if values.dtype.kind in "fOmM" else ())):
+        _refuse_missing(name)
     return Labels(codes.astype(np.int32), values, np.bincount(codes, minlength=len(values)))
 
 
@@ -84,4 +86,9 @@ def _objects(array: Array) -> tuple[Array, Array]:
 
 
 def _is_missing(value: object) -> bool:
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    same = value == value  # False for NaN and NaT; not a boolean for pandas.NA
+    return value is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def _refuse_missing(name: str) -> NoReturn:
+    raise ValueError(f"{name} has missing values (NaN). Give every row a label.")

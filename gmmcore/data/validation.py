@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from gmmcore._types import Array, Data
 from gmmcore.data.rows import Rows, Source
+
+if TYPE_CHECKING:
+    from gmmcore.data.frames import Frame
 
 NUMERIC = "biuf"
 ENCODE = "Drop it, or encode it as numbers."
@@ -29,12 +32,11 @@ def as_rows(X: Data, sample_weight: Data = None, start: int = 0) -> Rows:
     """Check types and shapes. The kernels check the values as they read them."""
     names = None
     if type(X) not in (np.ndarray, np.memmap):
-        if hasattr(type(X), "collect"):
-            raise TypeError(
-                "X is a lazy frame. Pass X.collect(), or a function that yields batches."
-            )
-        names = column_names(X)
-        X = _frame_values(X) if hasattr(X, "columns") else _array_values(X)
+        X = _computed(X)
+        if (frame := as_frame(X)) is None:
+            X = _array_values(X, start)
+        else:
+            X, names = _frame_values(frame), _text_names(frame)
     if X.ndim != 2:
         raise ValueError(
             f"Expected a 2D array with a row for each sample, got a {X.ndim}D one. Reshape your "
@@ -46,24 +48,55 @@ def as_rows(X: Data, sample_weight: Data = None, start: int = 0) -> Rows:
     return Rows(X, weights, names, start)
 
 
+def is_dask(X: Data) -> bool:
+    return hasattr(type(X), "to_delayed")
+
+
+def _computed(X: Data) -> Data:
+    """NumPy would compute a Dask array too, but lose its mask."""
+    return X.compute() if is_dask(X) else X
+
+
+def as_frame(X: Data) -> Frame | None:
+    """X if it is a data frame or a series; otherwise None."""
+    if X is None or isinstance(X, np.ndarray | list | tuple | range) or np.isscalar(X):
+        return None
+    from gmmcore.data import frames
+
+    return frames.read(X)
+
+
+def as_column(values: Data) -> Array:
+    """Weights or labels as an array of any shape and type, in which masks and nulls survive."""
+    values = _computed(values)
+    if (frame := as_frame(values)) is None:
+        return np.asanyarray(values)
+    columns = frame.columns()
+    return columns[0] if len(columns) == 1 else np.array(columns).T
+
+
 def column_names(X: Data) -> Array | None:
     """A frame's column names, if they are all strings."""
-    names = list(getattr(X, "column_names", getattr(X, "columns", ())))
-    if names and all(isinstance(name, str) for name in names):
+    return None if (frame := as_frame(X)) is None else _text_names(frame)
+
+
+def _text_names(frame: Frame) -> Array | None:
+    names = frame.names
+    if names not in ([], [""]) and all(isinstance(name, str) for name in names):
         return np.array(names, dtype=object)
     return None
 
 
-def _array_values(X: Data) -> Array:
+def _array_values(X: Data, start: int) -> Array:
     if hasattr(X, "toarray") or hasattr(X, "todense"):
         raise TypeError("Sparse data is not supported. Convert it with X.toarray().")
-    if isinstance(X, list | tuple) and X and isinstance(X[0], np.ma.MaskedArray):
+    if isinstance(X, list | tuple) and np.ma.MaskedArray in map(type, X):
         X = np.ma.array(X)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         place = np.unravel_index(np.ma.getmaskarray(X).argmax(), X.shape)
         raise ValueError(
-            f"X has a masked value at row {place[0]}, column {place[-1]}. Drop such rows with "
-            "numpy.ma.compress_rows(X), or turn them into NaN with X.filled(numpy.nan)."
+            f"X has a masked value at row {start + place[0]}, column {place[-1]}. Drop such rows "
+            "with numpy.ma.compress_rows(X), or turn them into NaN with X.filled(numpy.nan)."
         )
     try:
         return np.asarray(X)
@@ -71,28 +104,19 @@ def _array_values(X: Data) -> Array:
         raise ValueError("X is not a table: its rows differ in length.") from error
 
 
-def _frame_values(frame: Data) -> Array:
-    """A pandas, Polars or Arrow table as an array, which is a view where it can be."""
-    pandas = hasattr(frame, "iloc")
-    if pandas and len(kinds := set(frame.dtypes)) == 1:
-        kind = kinds.pop()
-        if isinstance(kind, np.dtype) and kind.kind in NUMERIC:
-            return frame.to_numpy()
-    names = getattr(frame, "column_names", frame.columns)
-    series = [column for _, column in frame.items()] if pandas else [frame[n] for n in names]
-    columns = [_column_values(column, name) for column, name in zip(series, names, strict=True)]
+def _frame_values(frame: Frame) -> Array:
+    if (values := frame.whole()) is not None:
+        return values
+    columns = list(map(_column_values, frame.columns(), frame.names))
     if not columns:
         return np.empty((len(frame), 0))
     single = all(column.dtype == np.float32 for column in columns)
     return np.array(columns, dtype=np.float32 if single else np.float64).T
 
 
-def _column_values(column: Data, name: object) -> Array:
-    values = np.asarray(column)
+def _column_values(values: Array, name: object) -> Array:
     if values.ndim != 1:
         raise ValueError(f"Column {name!r} of X holds lists, not numbers. {ENCODE}")
-    if values.dtype == object and hasattr(column, "iloc"):
-        values = column.to_numpy(dtype=object, na_value=np.nan)
     return values if values.dtype.kind in NUMERIC else _column_numbers(values, name)
 
 
@@ -133,12 +157,13 @@ def _column_numbers(values: Array, name: object) -> Array:
 
 
 def as_weights(sample_weight: Data, n: int, start: int = 0, signed: bool = False) -> Array:
-    weights = np.asarray(sample_weight)
-    if np.ma.is_masked(sample_weight):
+    weights = as_column(sample_weight)
+    if np.ma.is_masked(weights):
         raise ValueError("sample_weight has masked values. Fill them in: 0 leaves a row out.")
+    weights = np.asarray(weights)
     if weights.dtype.kind not in NUMERIC:
         try:
-            weights = _column_values(sample_weight, "sample_weight")
+            weights = _column_values(weights, "sample_weight")
         except (TypeError, ValueError) as error:
             raise ValueError("sample_weight must hold real numbers.") from error
     if weights.ndim == 0:
@@ -153,6 +178,17 @@ def as_weights(sample_weight: Data, n: int, start: int = 0, signed: bool = False
             "negative; 0 leaves a row out."
         )
     return weights
+
+
+def is_stored(X: Data) -> bool:
+    """Whether X is an array that reads what is sliced from it, as those of HDF5 and Zarr do."""
+    loaded = getattr(type(X), "_in_memory", False) and X._in_memory  # as an xarray may be
+    return hasattr(type(X), "chunks") and hasattr(X, "shape") and not loaded
+
+
+def sliceable_weights(weights: Data) -> Data:
+    """None, one weight for all rows, or an array whose slices go by position."""
+    return weights if weights is None or is_stored(weights) else as_column(weights)
 
 
 def require_weight(total: float) -> float:

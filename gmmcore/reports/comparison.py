@@ -17,6 +17,7 @@ from gmmcore._types import Array, Data
 from gmmcore.data import all_rows
 from gmmcore.data.labels import as_labels
 from gmmcore.data.survey import survey
+from gmmcore.data.validation import as_frame
 
 SILHOUETTE_ROWS = 20_000
 
@@ -56,7 +57,8 @@ def compare(
             measured.high > measured.low, np.nanstd(points, axis=0, dtype=np.float64), np.inf
         )
         points = (points - np.nanmean(points, axis=0, dtype=np.float64)) / deviations
-        X = _like(X, points)
+        frame = as_frame(X)  # a Pipeline may pick its columns by name
+        X = points if frame is None else frame.holding(points)
     table = Table()
     named: Iterable[tuple[str, Any]] = (
         estimators.items()
@@ -78,13 +80,6 @@ def _name(estimator: Any) -> str:
     if hasattr(estimator, "steps"):
         return " > ".join(_name(step) for _, step in estimator.steps)
     return " ".join(repr(estimator).split())
-
-
-def _like(X: Data, points: Array) -> Data:
-    """In a frame if X is one, since a Pipeline may pick columns by name."""
-    if hasattr(X, "iloc"):
-        return type(X)(points, X.index, X.columns)
-    return type(X)(points, X.columns, orient="row") if hasattr(X, "with_columns") else points
 
 
 def _scores(points: Array, labels: Array, truth: Array | None, precomputed: bool) -> dict[str, Any]:

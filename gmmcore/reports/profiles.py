@@ -12,6 +12,7 @@ from gmmcore._types import Array, Data
 from gmmcore.data import Rows, all_rows
 from gmmcore.data.labels import as_labels
 from gmmcore.data.survey import survey
+from gmmcore.data.validation import as_frame
 
 NOTABLE = 0.4  # standard deviations of a column, between a cluster's mean and the rest's
 TWIN_GAP = 2.0  # within-cluster deviations; at less, two equal Gaussians make one hump
@@ -91,7 +92,8 @@ def profile(X: Data, labels: Data, sample_weight: Data = None) -> Table:
     weights = rows.each_weight()
     columns = _describe(rows, clusters.codes, weights, k, origins)
     shares = np.bincount(clusters.codes, weights) / weights.sum()
-    titles = column_titles(X.columns if hasattr(X, "iloc") else rows.names, rows.n_features)
+    frame = as_frame(X)
+    titles = column_titles(rows.names if frame is None else frame.names, rows.n_features)
     order, starts = clusters.groups()
     headings = [f"{title} mean" if title in OWN_COLUMNS else title for title in titles]
     table = Table()
