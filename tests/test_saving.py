@@ -2,6 +2,7 @@
 
 import os
 import stat
+import struct
 import sys
 import threading
 from contextlib import contextmanager
@@ -104,6 +105,22 @@ def test_the_mode_is_kept_and_the_draft_is_never_more_open(path, mode, monkeypat
     save(GaussianMixture(), path)
     assert stat.S_IMODE(path.stat().st_mode) == mode
     assert modes == [mode, 0o600]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets Linux's access lists")
+def test_an_access_list_is_kept_and_none_is_gained_from_the_folder(path):
+    entries = [(1, 6, -1), (2, 4, NOBODY), (4, 0, -1), (16, 4, -1), (32, 0, -1)]  # tag, mode, user
+    one_reader = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(path.parent, "system.posix_acl_default", one_reader)
+    except OSError:
+        pytest.skip("this file system has no access lists")
+    save(GaussianMixture(), path)
+    name = "system.posix_acl_access"
+    assert name not in os.listxattr(path)
+    os.setxattr(path, name, one_reader)
+    save(GaussianMixture(), path)
+    assert os.getxattr(path, name) == one_reader
 
 
 def test_a_new_file_is_like_any_other(path):
