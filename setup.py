@@ -15,7 +15,6 @@ KERNELS = {
     "neighbors": ("float32", "float64"),
     "pairwise": ("float64",),
     "cholesky": ("float64",),
-    "acceleration": ("float64",),
 }
 C_TYPES = {"float32": "float", "float64": "double"}
 

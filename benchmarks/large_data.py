@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import psutil
+from gmmcore.mixture.statistics import statistics
 
 import gmmcore
 from gmmcore._table import Table
@@ -15,7 +16,6 @@ from gmmcore._threads import SERIAL
 from gmmcore.benchmark.cases import common_start, planted
 from gmmcore.benchmark.measure import isolated, peak_megabytes, time_per_step
 from gmmcore.data import Rows
-from gmmcore.mixture.statistics import statistics
 
 
 def iteration(data, start):

@@ -68,17 +68,25 @@ def array(name: str, value: Any, shape: tuple[int, ...] | None = None) -> Array:
     return result
 
 
-def random_state(seed: Seed) -> np.random.RandomState:
+def seed(value: Seed) -> Seed:
+    """As it is: making a RandomState from a number takes longer than a small fit's steps."""
+    stateful = value is None or isinstance(value, np.random.RandomState | np.random.Generator)
+    if not (stateful or (isinstance(value, Integral) and 0 <= int(value) < 2**32)):
+        refuse(
+            "random_state", value, "None, an integer in [0, 2**32), a RandomState or a Generator"
+        )
+    return value
+
+
+def random_state(value: Seed) -> np.random.RandomState:
     """As in scikit-learn, None draws from NumPy's global state. A Generator shares its stream."""
-    if seed is None:
+    if seed(value) is None:
         return np.random.mtrand._rand
-    if isinstance(seed, np.random.RandomState):
-        return seed
-    if isinstance(seed, np.random.Generator):
-        return np.random.RandomState(seed.bit_generator)
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
-        refuse("random_state", seed, "None, an integer in [0, 2**32), a RandomState or a Generator")
-    return np.random.RandomState(seed)
+    if isinstance(value, np.random.RandomState):
+        return value
+    if isinstance(value, np.random.Generator):
+        return np.random.RandomState(value.bit_generator)
+    return np.random.RandomState(value)
 
 
 def columns(value: Any, n_features: int, names: Array | None) -> Array:

@@ -29,6 +29,11 @@ class Progress:
             self.bar.set_postfix_str(figures, refresh=False)
             self.bar.update(done - self.bar.n)
 
+    def note(self, text: str) -> None:
+        """Say what is going on while the count stands still."""
+        if self.bar is not None:
+            self.bar.set_postfix_str(text)
+
     def write(self, line: str) -> None:
         """Print a line that stays above the bar."""
         if self.bar is not None:

@@ -91,7 +91,7 @@ def test_a_saved_file_has_the_same_state(estimator, tmp_path):
 def helpers(monkeypatch):
     """Cuts LARGE into many blocks, and lists the helper threads that start."""
     started, serve = [], _threads._serve
-    monkeypatch.setattr("gmmcore.data.rows.LEAST_WORK", 1e4)
+    monkeypatch.setattr("gmmcore._blocks.LEAST_WORK", 1e4)
     monkeypatch.setattr(_threads, "_serve", lambda jobs: started.append(jobs) or serve(jobs))
     return started
 

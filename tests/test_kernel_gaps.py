@@ -3,15 +3,15 @@
 import numpy as np
 import oracles
 import pytest
+from gmmcore.mixture.families import FAMILIES
+from gmmcore.mixture.parameters import Noise, Parameters
+from gmmcore.mixture.statistics import statistics
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
 from gmmcore._threads import SERIAL
 from gmmcore.data import Rows
 from gmmcore.mixture import parameters, scoring
-from gmmcore.mixture.families import FAMILIES
-from gmmcore.mixture.parameters import Noise, Parameters
-from gmmcore.mixture.statistics import statistics
 
 pytestmark = pytest.mark.usefixtures("target")
 

@@ -5,6 +5,9 @@ from functools import partial
 import numpy as np
 import oracles
 import pytest
+from gmmcore.mixture.families import FAMILIES, NotPositiveDefinite
+from gmmcore.mixture.parameters import Parameters
+from gmmcore.mixture.statistics import accurately, given_statistics, statistics
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import entr
 
@@ -12,9 +15,6 @@ from gmmcore._kernels import load_acceleration, load_extent
 from gmmcore._threads import SERIAL
 from gmmcore.data import Rows
 from gmmcore.mixture import parameters, scoring
-from gmmcore.mixture.families import FAMILIES, NotPositiveDefinite
-from gmmcore.mixture.parameters import Parameters
-from gmmcore.mixture.statistics import accurately, given_statistics, statistics
 
 pytestmark = pytest.mark.usefixtures("target")
 

@@ -25,7 +25,6 @@ except ModuleNotFoundError as error:
     ) from error
 
 if TYPE_CHECKING:
-    from gmmcore._kernels.acceleration import Module as Acceleration
     from gmmcore._kernels.centroids import Module as Centroids
     from gmmcore._kernels.cholesky import Module as Cholesky
     from gmmcore._kernels.extent import Module as Extent
@@ -60,10 +59,6 @@ def load_extent(precision: Precision) -> Extent:
 
 def load_cholesky() -> Cholesky:
     return _load("cholesky", TARGET, "float64")
-
-
-def load_acceleration() -> Acceleration:
-    return _load("acceleration", TARGET, "float64")
 
 
 def load_pairwise() -> Pairwise:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmmcore._types import Array
-from gmmcore.mixture.families import FAMILIES
+from gmmcore.mixture.components.families import FAMILIES
 
 Shape = tuple[int | str, ...]
 NUMBERS, INTEGERS, NAMES = "biuf", "iu", "OU"  # NumPy's kinds of dtype

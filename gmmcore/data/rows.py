@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn, TypeGuard, TypeVar
 
 import numpy as np
@@ -27,6 +29,7 @@ class Source(ABC):
 
     n_features: int
     names: Array | None
+    gaps = False  # whether NaN marks a missing value
 
     @abstractmethod
     def total(self, task: Callable[[Rows, Threads], T], threads: Threads) -> T:
@@ -39,9 +42,33 @@ class Source(ABC):
     def locate(self) -> None:  # noqa: B027
         """Find out where each chunk starts, if that is not known."""
 
+    def with_gaps(self) -> Source:
+        """The same data, in which NaN marks a missing value."""
+        return self if self.gaps else _WithGaps(self)
+
     def column(self, index: int) -> str:
         """A column as messages name it."""
         return f"column {index}" if self.names is None else f"column {self.names[index]!r}"
+
+
+class _WithGaps(Source):
+    gaps = True
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.n_features, self.names = source, source.n_features, source.names
+
+    def total(self, task: Callable[[Rows, Threads], T], threads: Threads) -> T:
+        return self.source.total(partial(_with_gaps, task), threads)
+
+    def per_row(self, task: Callable[[Rows, Threads], Array], threads: Threads) -> Any:
+        return self.source.per_row(partial(_with_gaps, task), threads)
+
+    def locate(self) -> None:
+        self.source.locate()
+
+
+def _with_gaps(task: Callable[[Rows, Threads], T], rows: Rows, threads: Threads) -> T:
+    return task(rows.with_gaps(), threads)
 
 
 class Rows(Source):
@@ -66,6 +93,11 @@ class Rows(Source):
 
     def per_row(self, task: Callable[[Rows, Threads], Array], threads: Threads) -> Array:
         return task(self, threads)
+
+    def with_gaps(self) -> Rows:
+        rows = copy.copy(self)
+        rows.gaps = True
+        return rows
 
     @property
     def weight(self) -> float:
@@ -93,10 +125,11 @@ class Rows(Source):
         if weights is not None:
             weights = np.ascontiguousarray(weights[which], dtype=np.float64)
         taken = Rows(X, weights, self.names, self.start + getattr(which, "start", 0))
-        taken.chunk = self.chunk
+        taken.chunk, taken.gaps = self.chunk, self.gaps
         return taken
 
-    def _readable(self) -> bool:
+    @property
+    def readable(self) -> bool:
         """Whether `take` would have nothing to convert."""
         X, weights = self.X, self.weights
         plain = weights is None or (weights.dtype == np.float64 and weights.flags.c_contiguous)
@@ -107,13 +140,13 @@ class Rows(Source):
         n = len(self.X)
         if n <= TILE_ROWS and n * row_work <= MOST_WORK:
             place = slice(0, n)
-            return task(self if self._readable() else self.take(place), place)
+            return task(self if self.readable else self.take(place), place)
         size = block_size(n, row_work, TILE_ROWS, MOST_VALUES / self.n_features)
         return threads.in_blocks(lambda place: task(self.take(place), place), n, size)
 
-    def refuse_values(self, gaps: bool = False) -> NoReturn:
+    def refuse_values(self) -> NoReturn:
         """Name the first value that is not finite or, failing that, the largest."""
-        X = np.where(np.isnan(self.X), 0, self.X) if gaps else self.X
+        X = np.where(np.isnan(self.X), 0, self.X) if self.gaps else self.X
         bad = ~np.isfinite(X)
         row, index = map(int, np.unravel_index((bad if bad.any() else abs(X)).argmax(), X.shape))
         value, where = X[row, index], f"row {self.start + row}"

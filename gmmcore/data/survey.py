@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -23,6 +22,7 @@ class Survey:
     weight: float
     low: Array
     high: Array
+    complete: bool  # whether no value is missing
 
     def __add__(self, other: Survey) -> Survey:
         return Survey(
@@ -31,6 +31,7 @@ class Survey:
             self.weight + other.weight,
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
+            self.complete and other.complete,
         )
 
     @property
@@ -46,14 +47,14 @@ class Survey:
             )
 
 
-def _survey_rows(rows: Rows, threads: Threads, gaps: bool) -> Survey:
+def _survey_rows(rows: Rows, threads: Threads) -> Survey:
     def survey_block(block: Rows, _: slice) -> Survey:
         low, high = np.empty((2, block.n_features))
         finite = load_extent(block.precision).extent(block.X, block.weights, low, high)
-        if not (finite or gaps) or low.min() < -LARGEST or high.max() > LARGEST:
-            block.refuse_values(gaps)
+        if not (finite or block.gaps) or low.min() < -LARGEST or high.max() > LARGEST:
+            block.refuse_values()
         n = len(block) if block.weights is None else int(np.count_nonzero(block.weights))
-        return Survey(n, len(block), block.weight, low, high)
+        return Survey(n, len(block), block.weight, low, high, finite)
 
     return rows.blocks(survey_block, 8 * rows.n_features, threads)
 
@@ -61,7 +62,7 @@ def _survey_rows(rows: Rows, threads: Threads, gaps: bool) -> Survey:
 def survey(source: Source, threads: Threads, gaps: bool = False, whole: bool = True) -> Survey:
     """With `gaps`, NaN is allowed. Unless the source is the `whole` data, any range will do."""
     source.locate()
-    result = source.total(partial(_survey_rows, gaps=gaps), threads)
+    result = (source.with_gaps() if gaps else source).total(_survey_rows, threads)
     require_weight(result.weight)
     for index, width in enumerate((result.high - result.low).tolist() if whole else []):
         if width < 0:

@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gmmcore import _arguments
 from gmmcore._progress import Progress
 from gmmcore._table import Table
-from gmmcore._threads import Threads
+from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data
-from gmmcore.data import Rows, Source, as_source
+from gmmcore.data import Rows, Source, as_source, in_memory
 from gmmcore.data.chunked import Sliced
-from gmmcore.data.survey import Survey, survey
-from gmmcore.mixture import scoring
-from gmmcore.mixture.families import FAMILIES
-from gmmcore.mixture.gaussian import GaussianMixture
-from gmmcore.mixture.iterative import Fit
-from gmmcore.mixture.pilot import Pilot
-from gmmcore.mixture.ranking import Judge
+from gmmcore.mixture.components.families import FAMILIES
+from gmmcore.mixture.dataset import Dataset, too_light
+from gmmcore.mixture.estimators.gaussian import GaussianMixture
+from gmmcore.mixture.fit import Result, check_memory, fit, whole_number
+from gmmcore.mixture.model import scoring
+from gmmcore.mixture.search.settings import SETTINGS
+from gmmcore.mixture.specification import Specification
 
 CRITERIA = ("bic", "aic", "icl", "cv")
 
@@ -70,15 +71,11 @@ def select_mixture(
 ) -> Selection:
     """Fit a mixture for each number of components and covariance family, and keep the best.
 
-    Before a fit is scored, variances below the resolution of the data are raised to it, so that
-    collapsing onto tied values gains nothing. For such a fit the table is worse than its `bic`.
-
     Parameters
     ----------
     X : anything that `GaussianMixture.fit` takes
     n_components : int or iterable of int, default 1 to 9
-        But for the lowest, numbers are left out if they pass the number of rows, or if the data has
-        fewer than three values for each parameter that the extra components bring.
+        But for the lowest, numbers are left out if the data has too few rows for them.
     covariance_types : str or iterable of str, default all four
     criterion : {"bic", "aic", "icl", "cv"}, default "bic"
         Lower is better, except for "cv", the mean log-likelihood of held-out rows.
@@ -106,31 +103,21 @@ def select_mixture(
     if "covariance_type" in arguments:
         raise TypeError("select_mixture takes covariance_types, not covariance_type.")
     template, source = GaussianMixture(**arguments), as_source(X, sample_weight)
-    template._check_arguments()
+    wanted = template._specification(source)
+    folds = _arguments.integer("cv", cv, 2) if criterion == "cv" else 0
     with Threads(template.n_threads) as threads:
-        folds = _arguments.integer("cv", cv, 2) if criterion == "cv" else 0
-        sweep = _Sweep(source, template, threads, folds)
-        sweep.measured.require_rows("n_components", ks[0])
+        sweep = _Sweep(source, template, ks[-1], folds, threads)
+        sweep.data.survey.require_rows("n_components", ks[0])
         tried = {family: sweep.supported(family, ks) for family in families}
-        count = sum(map(len, tried.values()))
-        rows: list[dict[str, Any]] = []
-        best: tuple[float, GaussianMixture, Fit] | None = None
-        sign = -1 if criterion == "cv" else 1
-        with Progress(verbose, "Fitting", count, "model") as progress:
-            for family, supported in tried.items():
-                ridge = sweep.ridge(family, supported[-1])
-                for k in supported:
-                    model = GaussianMixture(k, covariance_type=family, **arguments)
-                    fit = model._fit(source, threads, None, ridge, sweep.measured)
-                    rows.append(sweep.row(model, fit, ridge))
-                    if best is None or sign * rows[-1][criterion] < best[0]:
-                        best = sign * rows[-1][criterion], model, fit
-                    progress.show(len(rows))
-        assert best is not None
-        _, model, fit = best
-        model._warn_about(fit)
-        model._publish_fit(fit)
-    k = model.n_components
+        models = [
+            GaussianMixture(k, covariance_type=family, **arguments)
+            for family, supported in tried.items()
+            for k in supported
+        ]
+        with Progress(verbose, "Fitting", len(models), "model") as progress:
+            found = sweep.run(models, wanted, criterion, progress)
+        model = found.model._publish_result(found.result, found.wanted, threads)
+    rows, sign, k = found.rows, -1 if criterion == "cv" else 1, model.n_components
     at_edge = len(ks) > 1 and (k == ks[-1] or k == ks[0] > 1)
     notes = [f"Best by {criterion}: {model.covariance_type}, n_components={k}."]
     if at_edge:
@@ -141,69 +128,98 @@ def select_mixture(
     return Selection(model, table, criterion, at_edge)
 
 
-class _Sweep:
-    """What the candidates share: one survey, one ridge for each family, and the folds."""
+class _Found(NamedTuple):
+    """Some candidates' rows of the table, and the best of them."""
 
-    def __init__(self, source: Source, template: GaussianMixture, threads: Threads, folds: int):
+    rows: list[dict[str, Any]]
+    loss: float
+    model: GaussianMixture
+    wanted: Specification
+    result: Result
+
+    def __add__(self, other: _Found) -> _Found:  # type: ignore[override]
+        return (other if other.loss < self.loss else self)._replace(rows=self.rows + other.rows)
+
+
+class _Sweep:
+    """What the candidates share: the data with its sample and scales, and the folds."""
+
+    def __init__(
+        self, source: Source, template: GaussianMixture, k: int, folds: int, threads: Threads
+    ) -> None:
         if folds and not isinstance(source, Rows | Sliced):
             raise ValueError("criterion='cv' is not available for batches or Dask. Use 'bic'.")
-        self.source, self.template, self.threads, self.n_folds = source, template, threads, folds
-        self.measured: Survey = survey(source, threads, template._gaps)
-        if not folds and self.measured.weight < 2 < self.measured.n:
-            raise ValueError(
-                f"sample_weight adds up to {self.measured.weight:.3g}, and criteria count it as "
-                "that many rows. Scale it so that it adds up to the number of observations."
-            )
-        self.rng = _arguments.random_state(template.random_state)
-        self.fewest_rows = self.measured.n
+        self.threads, self.data = threads, Dataset(source, k, threads, template._gaps)
+        survey = self.data.survey
+        if not folds and survey.weight < 2 < survey.n:
+            raise too_light(survey.weight, "criteria count it as")
+        self.fewest_rows = survey.n - (folds and math.ceil(survey.n / folds))
+        self.folds: list[tuple[Dataset, Source]] = []
         if folds:
-            self.measured.require_rows("cv", folds)
+            survey.require_rows("cv", folds)
             assert isinstance(source, Rows | Sliced)
-            self.X, self.weights = source.X, source.weights
-            self.folds = np.full(self.measured.length, -1, np.int32)
-            counted = slice(None) if self.weights is None else np.asarray(self.weights) > 0
-            self.folds[counted] = self.rng.permutation(self.measured.n) % folds
-            self.fewest_rows -= math.ceil(self.measured.n / folds)
+            weights = np.ones(1, bool) if source.weights is None else np.asarray(source.weights)
+            numbers = np.full(survey.length, -1, np.int32)
+            shuffled = _arguments.random_state(template.random_state).permutation(survey.n)
+            numbers[np.broadcast_to(weights > 0, survey.length)] = shuffled % folds
+            for fold in range(folds):
+                kept = as_source(source.X, weights * (numbers != fold))
+                held_out = template._scored(as_source(source.X, weights * (numbers == fold)))
+                self.folds.append((Dataset(kept, k, threads, template._gaps), held_out))
 
     def supported(self, family: str, ks: list[int]) -> list[int]:
-        """Criteria mean nothing once a model has nearly as many parameters as there are values."""
-        d = self.source.n_features
-        each = 1 + FAMILIES[family].own_parameters(d)  # with its weight
-        most = 1 + max(self.measured.n, self.measured.weight) * d / 3 / each
-        return [ks[0], *(k for k in ks[1:] if k <= min(most, self.fewest_rows))]
+        """Criteria mean nothing once the rows are not enough for each component's own."""
+        rows = max(self.data.survey.n, self.data.survey.weight)
+        return [
+            ks[0],
+            *(k for k in ks[1:] if k <= min(rows / SETTINGS.least_rows, self.fewest_rows)),
+        ]
 
-    def ridge(self, family: str, k: int) -> Array | None:
-        if self.template.reg_covar != "auto":
-            return None
-        gaps = self.template._gaps
-        pilot = Pilot(self.source, self.measured, FAMILIES[family], k, self.rng, self.threads, gaps)
-        return pilot.ridge.variances
+    def run(
+        self,
+        models: list[GaussianMixture],
+        wanted: Specification,
+        criterion: str,
+        progress: Progress,
+    ) -> _Found:
+        """Candidates go side by side if the sample is all there is; else each uses every thread."""
+        source, done = self.data.source, itertools.count(1)
+        small = in_memory(source) and self.data.sample(self.threads).share == 1
+        side_by_side = small and wanted.callback is None
+        outer, inner = (self.threads, SERIAL) if side_by_side else (SERIAL, self.threads)
+        seeds = [whole_number(wanted.seed) for _ in models]
 
-    def _totals(self, fit: Fit, source: Source) -> Array:
-        fair = Judge(fit.pilot, fit.pilot.sample).fair(fit.run.parameters)
-        return source.total(partial(scoring.totals, parameters=fair), self.threads)
+        def candidate(index: int) -> _Found:
+            model = models[index]
+            own = model._with_labels(model._specification(source), self.data)._replace(
+                seed=seeds[index]
+            )
+            check_memory(own.family, own.k, source.n_features, self.threads.count)
+            result = fit(self.data, own, inner)
+            row = self._row(result, own, inner)
+            progress.show(next(done))
+            return _Found(
+                [row], row[criterion] * (-1 if criterion == "cv" else 1), model, own, result
+            )
 
-    def _part(self, chosen: Array) -> Source:
-        return as_source(
-            self.X, chosen if self.weights is None else chosen * np.asarray(self.weights)
-        )
+        return outer.total(candidate, len(models))
 
-    def row(self, model: GaussianMixture, fit: Fit, ridge: Array | None) -> dict[str, Any]:
-        weight, log_likelihood, entropy = self._totals(fit, self.source).tolist()
-        free = fit.run.parameters.n_free(model._fixed)
+    def _row(self, result: Result, wanted: Specification, threads: Threads) -> dict[str, Any]:
+        def totals(found: Result, source: Source) -> Array:
+            return source.total(partial(scoring.totals, mixture=found.run.mixture), threads)
+
+        weight, log_likelihood, entropy = totals(result, self.data.source).tolist()
+        free = result.run.mixture.n_free(wanted.fixed)
         row = {
-            "covariance_type": model.covariance_type,
-            "n_components": model.n_components,
+            "covariance_type": wanted.family.name,
+            "n_components": wanted.k,
             **scoring.Criteria.of(free, weight, log_likelihood, entropy)._asdict(),
         }
-        if self.n_folds:
-            held_out = 0.0
-            for fold in range(self.n_folds):
-                trained = model._fit(self._part(self.folds != fold), self.threads, None, ridge)
-                held_out += self._totals(trained, self._part(self.folds == fold))[1]
-            row["cv"] = float(held_out / weight)
+        if self.folds:
+            held_out = (totals(fit(kept, wanted, threads), rest)[1] for kept, rest in self.folds)
+            row["cv"] = float(sum(held_out) / weight)
         return row | {
             "log_likelihood": log_likelihood,
             "n_parameters": free,
-            "converged": fit.run.converged,
+            "converged": result.run.converged,
         }

@@ -11,9 +11,9 @@ import numpy as np
 from gmmcore._threads import SERIAL
 from gmmcore._types import Data
 from gmmcore.data import Rows
-from gmmcore.mixture import scoring
-from gmmcore.mixture.iterative import IterativeMixture
-from gmmcore.mixture.parameters import Parameters
+from gmmcore.mixture.estimators.iterative import IterativeMixture
+from gmmcore.mixture.model import scoring
+from gmmcore.mixture.model.mixture import Mixture
 from gmmcore.plot.marks import draw_ellipses, draw_points
 from gmmcore.plot.style import Axes, axes, colour
 from gmmcore.plot.view import View, rows_of, thinned
@@ -55,7 +55,7 @@ def animate(
     view = View.of(rows, columns)
     if len(view.titles) < 2:
         raise ValueError("animate needs two or more columns.")
-    steps: list[tuple[int, float, Parameters]] = []
+    steps: list[tuple[int, float, Mixture]] = []
     copy.deepcopy(model).set_params(n_init=1, callback=lambda *step: steps.append(step)).fit(X)
     if not steps:
         raise ValueError("animate needs a max_iter of at least 1.")

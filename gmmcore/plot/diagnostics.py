@@ -16,7 +16,7 @@ from gmmcore.data import all_rows
 from gmmcore.data.labels import as_labels
 from gmmcore.data.spaces import as_space, metric_named
 from gmmcore.metrics import silhouette_samples
-from gmmcore.mixture.families import FAMILIES
+from gmmcore.mixture.components.families import FAMILIES
 from gmmcore.mixture.selection import Selection
 from gmmcore.plot.style import GREY, Axes, axes, colour, legend_above, literal, numbers
 from gmmcore.plot.view import thinned

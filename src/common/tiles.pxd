@@ -123,6 +123,10 @@ cdef inline void convert(
     cdef Py_ssize_t i, j, row_step = X.row_step, column_step = X.column_step
     if sizeof(floating) == sizeof(real) and column_step == 1:
         transpose_rows(<const real*>source, row_step, chosen, target, TILE_ROWS, rows, X.d)
+    elif row_step == 1 and not chosen:
+        for j in range(X.d):
+            for i in range(rows):
+                target[j * TILE_ROWS + i] = <real>source[i + j * column_step]
     else:
         for j in range(X.d):
             for i in range(rows):

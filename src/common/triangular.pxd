@@ -66,3 +66,14 @@ cdef inline void outer_squares(
     for i in range(d):
         for j in range(i):
             target[i * d + j] = target[j * d + i]
+
+
+cdef inline void divide_right(const double* by, double* matrix, Py_ssize_t d) noexcept nogil:
+    """matrix = matrix inverse(by), a row at a time."""
+    cdef Py_ssize_t i, j
+    cdef double* row
+    for i in range(d):
+        row = matrix + i * d
+        for j in range(i, d):
+            row[j] /= by[j * d + j]
+            subtract_multiple(row + j + 1, row[j], by + j * d + j + 1, d - j - 1)

@@ -1,100 +1,41 @@
-"""The EM pass over a block of rows, tile by tile.
-
-`Densities` (densities.pxi) turns a tile into log-densities and responsibilities. `Moments`
-(moments.pxi) adds them up, and scores.pxi writes them out. This file holds their workspace.
-"""
+"""EM for mixtures. Each file that is included below is one step of it."""
 cimport cython
-from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
+from libc.math cimport INFINITY, M_PI, exp, fabs, lgamma, log, sqrt
 from libc.stdint cimport uint8_t
+from libc.string cimport memcpy, memset
+from libcpp.algorithm cimport nth_element, swap
 from libcpp.vector cimport vector
 
 from simd cimport *
 from tiles cimport *
+from triangular cimport *
 
 import numpy as np
 
+SINGLE_PRECISION = bool(SINGLE)
 
-cpdef enum Form:
-    # How a model's factors, and its scatter, are laid out.
-    FULL       # a d x d matrix for each component
-    SHARED     # one d x d matrix
-    DIAGONAL   # d values for each component
-    ISOTROPIC  # one factor for each component; scatter as DIAGONAL
+include "parameters.pxi"
 
-
-# Responsibilities below exp(NEGLIGIBLE) vanish in rounding next to the row's greatest.
-cdef real NEGLIGIBLE = -17.5 if SINGLE else -37.5
-
-
-@cython.final
-cdef class Tile:
-    """One thread's window on a block, which must outlive it. A line has VECTORS vectors."""
-    cdef Matrix X
-    cdef const double* row_weights
-    cdef Py_ssize_t start, rows, vectors
-    cdef Gaps gaps
-    cdef Ahead ahead
-    cdef vector[Lanes] columns  # the data, a line for each column
-    cdef vector[Lanes] table    # a line for each component: log-density, then exp(that - peak)
-    cdef Lanes* peak            # each row's greatest log-density
-    cdef Lanes* mass            # each row's sum of exp(log-density - peak)
-    cdef Lanes* scale           # responsibility times row weight = table * scale
-    cdef Lanes* weights
-    cdef Lanes* surprise        # each row's sum of exp(log-density - peak) (peak - log-density)
-    cdef vector[Lanes] centred, whitened
-    # For each component, the vectors in which some row has a responsibility, and their number.
-    cdef vector[uint8_t] active
-    cdef vector[int] n_active
-
-    def __cinit__(self, rows, const double[::1] row_weights, Py_ssize_t k, Py_ssize_t d):
-        cdef Py_ssize_t padded = round_up(d, 16)
-        self.X = borrow(rows)
-        self.row_weights = address(row_weights, self.X.n)
-        expect(self.X.d == d)
-        self.columns.resize(padded * VECTORS)
-        clear(self.columns.data() + d * VECTORS, (padded - d) * VECTORS)
-        self.table.resize((k + 5) * VECTORS)  # the five single lines lie behind it
-        self.peak = &self.table[k * VECTORS]
-        self.mass, self.scale = self.peak + VECTORS, self.peak + 2 * VECTORS
-        self.weights, self.surprise = self.peak + 3 * VECTORS, self.peak + 4 * VECTORS
-        self.centred.resize(d * STRIP)
-        self.whitened.resize(padded * VECTORS)
-        self.active.resize(k * VECTORS)
-        self.n_active.resize(k)
-
-    cdef bint finished(self) noexcept nogil:
-        return self.start == self.X.n
-
-    cdef bint advance(self) noexcept nogil:
-        """Load the next rows, if there are any."""
-        cdef Py_ssize_t k = self.n_active.size(), groups = k // GROUP + k % GROUP
-        self.start += self.rows
-        if self.finished():
-            return False
-        self.rows = load_columns(&self.X, self.start, self.columns.data())
-        self.vectors = vectors_for(self.rows)
-        self.ahead = plan_ahead(&self.X, self.start, groups * (VECTORS // STRIP))
-        load_weights(self.row_weights, self.start, self.rows, self.weights)
-        if self.gaps is not None:
-            self.gaps.collect(self.columns.data(), self.rows)
-        return True
-
-    cdef inline int list_active(self, Py_ssize_t c, real margin) noexcept nogil:
-        """List the vectors where component c's line of the table exceeds peak + margin."""
-        cdef const Lanes* line = &self.table[c * VECTORS]
-        cdef const Lanes* peak = self.peak
-        cdef uint8_t* active = &self.active[c * VECTORS]
-        cdef int v, count = 0
-        for v in range(self.vectors):
-            active[count] = v
-            count += less_bits(margin, line[v] - peak[v]) != 0
-        self.n_active[c] = count
-        return count
-
-
+# The pass over a block of rows: log-densities, responsibilities, and their sums or scores.
+include "tile.pxi"
 include "whitening.pxi"
 include "gaps.pxi"
 include "densities.pxi"
 include "scores.pxi"
 include "sums.pxi"
 include "moments.pxi"
+
+# The iteration.
+include "expectation.pxi"
+include "priors.pxi"
+include "constraints.pxi"
+include "maximization.pxi"
+include "variational.pxi"
+include "acceleration.pxi"
+include "climb.pxi"
+
+# What the search asks about a sample.
+include "columns.pxi"
+include "cuts.pxi"
+include "regions.pxi"
+include "moves.pxi"

@@ -6,7 +6,7 @@ def totals(Densities model, rows, const double[::1] row_weights):
     cdef Tile tile = model.workspace(rows, row_weights)
     cdef double log_likelihood = 0, entropy = 0
     with nogil:
-        while model.next_tile(tile):
+        while tile.advance() and model.log_densities(tile):
             model.responsibilities(tile, True)
             log_likelihood += model.log_likelihood(tile)
             entropy += model.entropy(tile)
@@ -21,7 +21,7 @@ def scores(Densities model, rows, real[::1] out):
     cdef Py_ssize_t i, v
     expect(out.shape[0] == tile.X.n)
     with nogil:
-        while model.next_tile(tile):
+        while tile.advance() and model.log_densities(tile):
             model.responsibilities(tile, False)
             for v in range(tile.vectors):
                 tile.peak[v] += logarithm(tile.mass[v])
@@ -39,7 +39,7 @@ def labels(Densities model, rows, Py_ssize_t[::1] out):
     cdef Py_ssize_t c, i, v
     expect(out.shape[0] == tile.X.n)
     with nogil:
-        while model.next_tile(tile):
+        while tile.advance() and model.log_densities(tile):
             for v in range(tile.vectors):
                 best[v] = -1.0
             for c in range(model.k - 1, -1, -1):
@@ -60,7 +60,7 @@ def probabilities(Densities model, rows, real[:, ::1] out):
     cdef Py_ssize_t c, v, lines = model.lines
     expect(out.shape[0] == tile.X.n and out.shape[1] == lines)
     with nogil:
-        while model.next_tile(tile):
+        while tile.advance() and model.log_densities(tile):
             for v in range(tile.vectors):
                 mass = 0.0
                 for c in range(lines):
@@ -79,9 +79,9 @@ def distances(Densities model, rows, real[:, ::1] out):
     cdef Tile tile = model.workspace(rows, None)
     cdef real* table = <real*>tile.table.data()
     cdef Py_ssize_t c, i, k = model.k
-    expect(out.shape[0] == tile.X.n and out.shape[1] == k and model.bare)
+    expect(out.shape[0] == tile.X.n and out.shape[1] == k and model.distances_only)
     with nogil:
-        while model.next_tile(tile):
+        while tile.advance() and model.log_densities(tile):
             for c in range(k):
                 for i in range(c * TILE_ROWS, c * TILE_ROWS + tile.rows):
                     table[i] = <real>sqrt(fabs(2 * table[i]))
@@ -101,7 +101,7 @@ def impute(Densities model, rows, double[:, ::1] out, double[:, :, ::1] covarian
     cdef double* target
     expect(gaps is not None and out.shape[0] == tile.X.n and out.shape[1] == model.d)
     with nogil:
-        while model.next_tile(tile):
+        while tile.advance() and model.log_densities(tile):
             model.responsibilities(tile, False)
             for gap in range(gaps.count):
                 row = gaps.rows[gap]

@@ -1,0 +1,1 @@
+"""The kinds of component that a mixture is made of."""

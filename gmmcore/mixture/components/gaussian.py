@@ -1,0 +1,204 @@
+"""How Gaussians' covariances are laid out and factorised. Shapes are scikit-learn's."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from enum import IntEnum
+from typing import ClassVar
+
+import numpy as np
+
+from gmmcore._blocks import block_size
+from gmmcore._kernels import load_cholesky
+from gmmcore._threads import SERIAL, Threads
+from gmmcore._types import Array
+
+
+class Form(IntEnum):
+    """The kernel's layouts, as in src/mixture/parameters.pxi."""
+
+    FULL = 0
+    SHARED = 1
+    DIAGONAL = 2
+    ISOTROPIC = 3
+
+
+class NotPositiveDefinite(ValueError):
+    """A covariance or precision has no Cholesky factor."""
+
+    def __init__(self, component: int) -> None:
+        super().__init__(component)
+        self.component = component
+
+
+class Layout(ABC):
+    """A factor U is upper triangular (or diagonal), with U U' the precision matrix."""
+
+    form: ClassVar[Form]
+    correlated: ClassVar[bool]  # whether covariances are matrices
+
+    @property
+    def shared(self) -> bool:
+        """Whether all components have the same covariance."""
+        return self.form == Form.SHARED
+
+    @abstractmethod
+    def shape(self, k: int, d: int) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def work(self, k: int, d: int, gaps: bool = False) -> float:
+        """Roughly, the multiply-adds in one row's log-densities."""
+
+    @abstractmethod
+    def marginal(self, covariances: Array, columns: Array) -> Array: ...
+
+    @abstractmethod
+    def variances(self, covariances: Array) -> Array:
+        """The diagonals, as a view that broadcasts to (k, d)."""
+
+    @abstractmethod
+    def factors(self, covariances: Array, threads: Threads = SERIAL) -> Array: ...
+
+    @abstractmethod
+    def precisions(self, factors: Array, threads: Threads = SERIAL) -> Array: ...
+
+    @abstractmethod
+    def covariances(self, factors: Array, threads: Threads = SERIAL) -> Array: ...
+
+    @abstractmethod
+    def precision_diagonals(self, factors: Array) -> Array:
+        """The precisions' diagonals, in the shape of `variances`."""
+
+    @abstractmethod
+    def matrices(self, covariances: Array, k: int, d: int) -> Array:
+        """The covariances as (k, d, d)."""
+
+    def select(self, covariances: Array, components: Array) -> Array:
+        return covariances[components]
+
+    def inverse(self, covariances: Array) -> Array:
+        return self.precisions(self.factors(covariances))
+
+    def upper(self, factors: Array) -> Array:
+        """U from any F with F F' the precision, such as NumPy's lower triangular one."""
+        return factors
+
+    def lines(self, factors: Array) -> Array:
+        """The factors as the kernel takes them."""
+        return factors.reshape(len(factors), -1)
+
+
+def _each_matrix(write: Callable[[Array, Array], None], matrices: Array, threads: Threads) -> Array:
+    d = matrices.shape[-1]
+    stack = np.ascontiguousarray(matrices).reshape(-1, d, d)
+    out = np.empty(stack.shape)
+    size = block_size(len(stack), 4 * d**3)
+    threads.in_blocks(lambda place: write(stack[place], out[place]), len(stack), size)
+    return out.reshape(matrices.shape)
+
+
+class Full(Layout):
+    form = Form.FULL
+    correlated = True
+
+    def shape(self, k: int, d: int) -> tuple[int, ...]:
+        return k, d, d
+
+    def work(self, k: int, d: int, gaps: bool = False) -> float:
+        return (k * (d * (d + 5) / 2 + 16) + 8 * d) * (1 + gaps * d / 16)
+
+    def marginal(self, covariances: Array, columns: Array) -> Array:
+        return np.ascontiguousarray(covariances[..., columns[:, None], columns])
+
+    def variances(self, covariances: Array) -> Array:
+        d = covariances.shape[-1]
+        return covariances.reshape(-1, d * d)[:, :: d + 1]
+
+    def factors(self, covariances: Array, threads: Threads = SERIAL) -> Array:
+        factors = _each_matrix(load_cholesky().factors, covariances, threads)
+        corners = factors.reshape(-1, factors.shape[-1] ** 2)[:, 0].tolist()
+        if math.isnan(sum(corners)):
+            raise NotPositiveDefinite(int(np.isnan(corners).argmax()))
+        return factors
+
+    def precisions(self, factors: Array, threads: Threads = SERIAL) -> Array:
+        return _each_matrix(load_cholesky().precisions, factors, threads)
+
+    def covariances(self, factors: Array, threads: Threads = SERIAL) -> Array:
+        return _each_matrix(load_cholesky().covariances, factors, threads)
+
+    def upper(self, factors: Array) -> Array:
+        if load_cholesky().all_upper(factors.reshape(-1, factors.shape[-1])):
+            return factors
+        return self.factors(self.inverse(factors @ factors.swapaxes(-1, -2)))
+
+    def precision_diagonals(self, factors: Array) -> Array:
+        return np.einsum("...ij,...ij->...i", factors, factors).reshape(-1, factors.shape[-1])
+
+    def matrices(self, covariances: Array, k: int, d: int) -> Array:
+        return np.broadcast_to(covariances, (k, d, d))
+
+
+class Shared(Full):
+    form = Form.SHARED
+
+    def shape(self, k: int, d: int) -> tuple[int, ...]:
+        return d, d
+
+    def work(self, k: int, d: int, gaps: bool = False) -> float:
+        return super().work(k, d, gaps) if gaps else super().work(1, d) + k * (2 * d + 16)
+
+    def select(self, covariances: Array, components: Array) -> Array:
+        return covariances
+
+    def lines(self, factors: Array) -> Array:
+        return factors.reshape(1, -1)
+
+
+class Diagonal(Layout):
+    form = Form.DIAGONAL
+    correlated = False
+
+    def shape(self, k: int, d: int) -> tuple[int, ...]:
+        return k, d
+
+    def work(self, k: int, d: int, gaps: bool = False) -> float:
+        return k * (2 * d + 16) + 8 * d
+
+    def marginal(self, covariances: Array, columns: Array) -> Array:
+        return np.ascontiguousarray(covariances[:, columns])
+
+    def variances(self, covariances: Array) -> Array:
+        return covariances.reshape(len(covariances), -1)
+
+    def factors(self, covariances: Array, threads: Threads = SERIAL) -> Array:
+        if not covariances.min() > 0:
+            raise NotPositiveDefinite(int((self.variances(covariances) > 0).all(1).argmin()))
+        return 1 / np.sqrt(covariances)
+
+    def precisions(self, factors: Array, threads: Threads = SERIAL) -> Array:
+        return np.square(factors)
+
+    def covariances(self, factors: Array, threads: Threads = SERIAL) -> Array:
+        return 1 / np.square(factors)
+
+    def precision_diagonals(self, factors: Array) -> Array:
+        return self.variances(np.square(factors))
+
+    def matrices(self, covariances: Array, k: int, d: int) -> Array:
+        return self.variances(covariances)[:, :, None] * np.eye(d)
+
+
+class Isotropic(Diagonal):
+    form = Form.ISOTROPIC
+
+    def shape(self, k: int, d: int) -> tuple[int, ...]:
+        return (k,)
+
+    def marginal(self, covariances: Array, columns: Array) -> Array:
+        return covariances.copy()
+
+
+FULL, SHARED, DIAGONAL, ISOTROPIC = Full(), Shared(), Diagonal(), Isotropic()

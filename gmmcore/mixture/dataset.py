@@ -1,0 +1,116 @@
+"""The data of a fit, and the problems that can be posed on it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gmmcore._threads import Threads
+from gmmcore._types import Array
+from gmmcore.data import Rows, Source
+from gmmcore.data.survey import survey
+from gmmcore.mixture.components.gaussian import Form, Layout
+from gmmcore.mixture.components.uniform import Uniform
+from gmmcore.mixture.em.constraints import Resolution
+from gmmcore.mixture.em.priors import Conjugate
+from gmmcore.mixture.em.problem import Problem
+from gmmcore.mixture.em.statistics import one_group
+from gmmcore.mixture.search.objective import penalised_problem, plain_problem
+from gmmcore.mixture.search.scales import Filler, Sample, Scales, take_sample
+from gmmcore.mixture.search.settings import SETTINGS
+from gmmcore.mixture.specification import Specification
+
+
+class Dataset:
+    """A source whose values have been checked. Fits of up to `k` components can share one.
+
+    What they learn from its sample is worked out on first use: a given start may need none of it.
+    """
+
+    def __init__(self, source: Source, k: int, threads: Threads, gaps: bool = False) -> None:
+        self.survey, self.k = survey(source, threads, gaps), k
+        self.source = source if self.survey.complete else source.with_gaps()
+        self._sample: Sample | None = None
+        self._scales: dict[Form, tuple[Scales, Resolution | None]] = {}
+
+    def sample(self, threads: Threads) -> Sample:
+        if self._sample is None:
+            self._sample = take_sample(self.source, self.survey, self.k, threads)
+        return self._sample
+
+    def scales(self, layout: Layout, threads: Threads) -> tuple[Scales, Resolution | None]:
+        if layout.form not in self._scales:
+            sample = self.sample(threads)
+            scales = sample.for_layout(layout, self.survey)
+            floored = sample.resolution(scales, layout, threads) if scales.floors.any() else None
+            self._scales[layout.form] = scales, floored
+        return self._scales[layout.form]
+
+    def filler(self, threads: Threads) -> Filler | None:
+        return (
+            Filler.of(self.sample(threads).rows, self.survey, self.k) if self.source.gaps else None
+        )
+
+    def problem(self, wanted: Specification, threads: Threads) -> Problem:
+        """What the fit maximises, on all rows."""
+        if wanted.ridge is None:
+            problem = self._penalised(wanted, self.source, self.survey.weight, threads, 1)
+        else:
+            problem = plain_problem(self.source, self.survey, wanted.k, wanted.family, wanted.ridge)
+        if wanted.noise:
+            flat = problem.negligible
+            if wanted.family.layout.form == Form.ISOTROPIC:  # as wide there as in other columns
+                flat = self.scales(wanted.family.layout, threads)[0].ridge / SETTINGS.ridge
+            problem.noise = Uniform.over(self.survey.low, self.survey.high, flat)
+        if wanted.conjugate:
+            problem.conjugate = self._conjugate(wanted, problem, threads)
+        return problem
+
+    def on_sample(self, wanted: Specification, whole: Problem, threads: Threads) -> Problem:
+        """What the search maximises. Its rows weigh no more than rows of the data."""
+        sample = self.sample(threads)
+        if sample.share == 1 and wanted.ridge is None and wanted.family == whole.family:
+            return replace(whole, source=sample.rows)
+        rows = Rows(sample.rows.X, sample.rows.each_weight() * sample.share)
+        rows.gaps = sample.rows.gaps
+        problem = self._penalised(wanted, rows, rows.weight, threads, sample.share)
+        problem.noise, problem.conjugate = whole.noise, wanted.conjugate and whole.conjugate
+        return problem
+
+    def _penalised(
+        self, wanted: Specification, source: Source, weight: float, threads: Threads, share: float
+    ) -> Problem:
+        sample, k = self.sample(threads), wanted.k
+        scales, resolution = self.scales(wanted.family.layout, threads)
+        return penalised_problem(
+            source,
+            self.survey,
+            k,
+            wanted.family,
+            scales.ridge + (wanted.ridge or 0),
+            resolution if k > 1 else None,  # a single Gaussian has nothing to collapse onto
+            weight / (sample.count * share / sample.share),
+            shrink=wanted.conjugate is None,
+        )
+
+    def _conjugate(self, wanted: Specification, problem: Problem, threads: Threads) -> Conjugate:
+        assert wanted.conjugate is not None
+        if self.survey.weight < 2 < self.survey.n:
+            raise too_light(self.survey.weight, "the priors are weighed against")
+        layout = wanted.family.layout
+        whole = one_group(self.source, threads, layout, (self.survey.low + self.survey.high) / 2)
+        weight = whole.counts[0]
+        covariance: Array = whole.scatter[0] / (weight - 1 if weight > 1 else weight)
+        if wanted.ridge is None:
+            variances = np.einsum("ii->i", covariance) if layout.correlated else covariance
+            variances += problem.negligible + SETTINGS.jitter * variances
+        isotropic = layout.form == Form.ISOTROPIC
+        return wanted.conjugate(whole.means[0], covariance.mean() if isotropic else covariance)
+
+
+def too_light(weight: float, use: str) -> ValueError:
+    return ValueError(
+        f"sample_weight adds up to {weight:.3g}, and {use} that many rows. Scale it so that it "
+        "adds up to the number of observations."
+    )

@@ -1,0 +1,1 @@
+"""Expectation-maximisation: what is maximised, and the loop that does it."""

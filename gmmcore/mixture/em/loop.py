@@ -1,0 +1,155 @@
+"""Runs of EM. src/mixture/climb.pxi takes the steps; here they get their data and their limits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gmmcore._blocks import LEAST_WORK, MOST_WORK
+from gmmcore._kernels import load_mixture
+from gmmcore._threads import SERIAL, Threads
+from gmmcore._types import Precision
+from gmmcore.data import Rows
+from gmmcore.data.rows import FEW_ROWS
+from gmmcore.mixture.em.problem import Problem, flat_arrays
+from gmmcore.mixture.em.statistics import Statistics, expected_statistics
+from gmmcore.mixture.model.mixture import Mixture
+
+if TYPE_CHECKING:
+    from gmmcore._kernels.mixture import Arrays, Climb
+
+
+class Schedule(NamedTuple):
+    tol: float
+    max_iter: int
+    accelerated: bool = True
+    settle: bool = False  # end on a mixture whose likelihood is known, rather than a step later
+    target: float = -math.inf  # give up once the objective cannot reach this
+
+
+class Step(NamedTuple):
+    iteration: int
+    bound: float  # the mean log-likelihood, or the variational bound, before the step
+    gain: float  # what `tol` is compared with
+    mixture: Mixture  # after it; valid until the next step
+
+
+Observer = Callable[[Step], object]  # returns True to stop
+
+
+class Run(NamedTuple):
+    mixture: Mixture
+    objective: float  # for each unit of weight, at the last E-step
+    history: list[float]  # of `Step.bound`
+    converged: bool
+    stopped: bool = False  # by the observer
+    settled: bool = False  # whether the last bound is that of `mixture` itself
+
+
+class IllDefinedCovariance(ValueError):
+    """A covariance is not positive definite."""
+
+
+def step_work(problem: Problem) -> float:
+    """The multiply-adds in a step; infinite unless the kernel can read the rows by itself."""
+    rows = problem.source
+    if not (isinstance(rows, Rows) and rows.readable):
+        return math.inf
+    return 2 * len(rows) * problem.family.layout.work(problem.k, rows.n_features, rows.gaps)
+
+
+def climb(
+    problem: Problem,
+    start: Mixture | Statistics,
+    schedule: Schedule,
+    threads: Threads | None,
+    observe: Observer | None = None,
+    before: float = -math.inf,
+) -> Run:
+    """Take steps until one gains less than `tol`. The first gain is measured from `before`.
+
+    Without `threads`, the run is one of several that go side by side, and keeps to its own thread.
+    """
+    work = step_work(problem)
+    in_one_block = work < (MOST_WORK if threads is None else 2 * LEAST_WORK)
+    accelerated = schedule.accelerated and problem.conjugate is None
+    engine = _engine(problem, accelerated, threads or SERIAL, in_one_block)
+    _start(engine, problem, start, before)
+    at_once = 1 if observe else max(1, int(16 * MOST_WORK / work))  # so that Ctrl-C is heard
+    settle, converged, stopped = schedule.settle and accelerated, False, False
+    while not (converged or stopped) and (left := schedule.max_iter - engine.steps):
+        converged = engine.run(min(left, at_once), left, schedule.tol, settle, schedule.target)
+        _check(engine, problem)
+        stopped = engine.hopeless
+        if observe:
+            reached = problem.mixture(engine.arrays(settle and converged), engine.counts())
+            stopped = bool(observe(Step(engine.steps, engine.bound, engine.gain, reached)))
+    settled = settle and converged
+    counts = engine.counts() if engine.steps or isinstance(start, Statistics) else None
+    mixture = problem.mixture(engine.arrays(settled), counts)
+    if counts is None:
+        mixture = mixture._replace(posterior=start.posterior)  # type: ignore[union-attr]
+    return Run(mixture, engine.objective, engine.history, converged, stopped, settled)
+
+
+def maximize(problem: Problem, statistics: Statistics) -> Mixture:
+    """The M-step alone."""
+    return climb(problem, statistics, Schedule(0, 0, accelerated=False), SERIAL).mixture
+
+
+def expect(
+    problem: Problem, mixture: Mixture, threads: Threads, safely: bool = False
+) -> Statistics:
+    """The E-step alone. A variational bound is a total, in which float32 would drown `tol`."""
+    variational = problem.conjugate is not None
+    return expected_statistics(
+        problem.source, threads, mixture, problem.negligible, safely or variational, variational
+    )
+
+
+def lanes(problem: Problem) -> Precision:
+    """For rows that the kernel reads by itself."""
+    rows = problem.source
+    assert isinstance(rows, Rows)
+    return rows.precision if len(rows) > FEW_ROWS and not problem.conjugate else "float64"
+
+
+def _engine(problem: Problem, accelerated: bool, threads: Threads, in_one_block: bool) -> Climb:
+    def general(arrays: Arrays, safely: bool) -> tuple[Any, ...]:
+        return expect(problem, problem.mixture(arrays), threads, safely).for_kernel()
+
+    rows, layout, box = problem.source, problem.family.layout, problem.noise and problem.noise.box
+    lend = in_one_block and not rows.gaps and not (layout.shared and problem.noise)
+    precision = lanes(problem) if lend else "float64"
+    kernel, variational = load_mixture(precision), problem.conjugate is not None
+    expectation = kernel.Expectation(
+        layout.form, problem.k, problem.negligible, box is not None, variational, general
+    )
+    if lend:
+        assert isinstance(rows, Rows)
+        expectation.lend(rows.X, rows.weights, box)
+    return kernel.Climb(expectation, problem.maximization(precision), accelerated)
+
+
+def _start(engine: Climb, problem: Problem, start: Mixture | Statistics, before: float) -> None:
+    if isinstance(start, Mixture):
+        engine.start_at(flat_arrays(start), before)
+        return
+    if problem.noise and not start.background:
+        odds = problem.noise.weight / (1 - problem.noise.weight)
+        start = replace(start, background=odds * start.counts.sum())
+    engine.start_from(start.for_kernel())
+    _check(engine, problem)
+
+
+def _check(engine: Climb, problem: Problem) -> None:
+    if engine.failure >= 0:
+        shared = problem.family.layout.shared
+        which = "The shared covariance" if shared else f"Component {engine.failure}"
+        raise IllDefinedCovariance(
+            f"Fitting the mixture failed because of an ill-defined empirical covariance. {which} "
+            "has no spread in some direction: its rows are too few, tied or collinear. Use "
+            "reg_covar='auto', or increase reg_covar."
+        )

@@ -1,0 +1,181 @@
+"""The E-step: everything that the M-step needs to know about some rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gmmcore._threads import Threads
+from gmmcore._types import Array
+from gmmcore.data import Rows, Source
+from gmmcore.mixture.components.gaussian import Layout
+from gmmcore.mixture.model.arithmetic import Arithmetic, run_pass, safest
+from gmmcore.mixture.model.mixture import Mixture
+
+if TYPE_CHECKING:
+    from gmmcore._kernels.mixture import Densities, Module, Moments
+
+Memberships = Callable[[Rows], tuple[Rows, Array]]  # a block's rows to sum, and whose they are
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Each Gaussian's count (a total of weights), mean and scatter about that mean, in float64.
+
+    The scatter is (k, d, d) for "full", pooled as (1, d, d) for "tied", and otherwise (k, d).
+    The other fields are weighted totals under the mixture that shared out the rows.
+    """
+
+    counts: Array
+    means: Array
+    scatter: Array
+    background: float = 0.0  # its count
+    log_likelihood: float = 0.0
+    entropy: float = 0.0  # of the responsibilities, if it was asked for
+    rounding: Array | None = None  # where the scatter's diagonal is below this, it is inaccurate
+
+    def __add__(self, other: Statistics) -> Statistics:
+        """The pairwise merge of Chan, Golub and LeVeque (1979)."""
+        counts = self.counts + other.counts
+        share = (other.counts / np.where(counts > 0, counts, 1))[:, None]
+        shift = other.means - self.means
+        between = self._scatter_of(shift * np.sqrt(self.counts[:, None] * share))
+        # Moving from the heavier mean keeps it exact when the other side is empty.
+        means = np.where(share > 0.5, other.means - (1 - share) * shift, self.means + share * shift)
+        roundings = [part.rounding for part in (self, other) if part.rounding is not None]
+        return Statistics(
+            counts,
+            means,
+            self.scatter + other.scatter + between,
+            self.background + other.background,
+            self.log_likelihood + other.log_likelihood,
+            self.entropy + other.entropy,
+            np.sum(roundings, axis=0) if roundings else None,
+        )
+
+    def _scatter_of(self, shifts: Array) -> Array:
+        if self.scatter.ndim == 2:
+            return np.square(shifts)
+        if len(self.scatter) == len(shifts):
+            return shifts[:, :, None] * shifts[:, None, :]
+        return np.einsum("ki,kj->ij", shifts, shifts)[None]
+
+    def accurate(self, negligible: Array) -> bool:
+        """Whether the scatter can be trusted, down to these variances."""
+        if self.rounding is None:
+            return True
+        diagonals = self.scatter if self.scatter.ndim == 2 else np.einsum("kii->ki", self.scatter)
+        counts = self.counts if len(diagonals) == len(self.counts) else self.counts.sum()
+        left = diagonals + np.outer(counts, negligible)
+        return bool(((self.rounding <= left) & (left < np.inf)).all())
+
+    def for_kernel(self) -> tuple[Any, ...]:
+        totals = self.background, self.log_likelihood, self.entropy
+        return self.counts, self.means, self.scatter, *totals
+
+
+def expected_statistics(
+    source: Source,
+    threads: Threads,
+    mixture: Mixture,
+    negligible: Array,
+    safely: bool = False,
+    entropy: bool = False,
+) -> Statistics:
+    """One fused pass: responsibilities under `mixture`, and the moments that they weight."""
+    task = partial(_expected, mixture=mixture, negligible=negligible, entropy=entropy)
+    return _accurately(task, source, threads, mixture.means, negligible, safely)
+
+
+def given_statistics(
+    source: Source, threads: Threads, layout: Layout, centres: Array, memberships: Memberships
+) -> Statistics:
+    """The statistics of a partition: a label for each row, or a column for each Gaussian.
+
+    The nearer `centres` are to the means, the less likely that a second pass is needed.
+    """
+    task = partial(_given, layout=layout, memberships=memberships)
+    return _accurately(task, source, threads, centres, np.zeros(source.n_features), False)
+
+
+def one_group(source: Source, threads: Threads, layout: Layout, centre: Array) -> Statistics:
+    return given_statistics(source, threads, layout, centre[None], _together)
+
+
+def _together(block: Rows) -> tuple[Rows, Array]:
+    return block, np.zeros(len(block))
+
+
+def _accurately(
+    task: Callable[..., Statistics],
+    source: Source,
+    threads: Threads,
+    centres: Array,
+    negligible: Array,
+    safely: bool,
+) -> Statistics:
+    """Sum about `centres`. If the means lie many deviations away, sum again about them."""
+    for _ in range(4):
+        result = source.total(partial(task, centres=centres, safely=safely), threads)
+        if result.accurate(negligible):
+            break
+        centres, safely = result.means if np.isfinite(result.means).all() else centres, True
+    return result
+
+
+def _expected(
+    rows: Rows,
+    threads: Threads,
+    centres: Array,
+    safely: bool,
+    mixture: Mixture,
+    negligible: Array,
+    entropy: bool,
+) -> Statistics:
+    def sum_block(kernel: Module, densities: Densities, block: Rows, _: slice) -> Moments | None:
+        moments = kernel.Moments(densities.form, *centres.shape).about(centres)
+        return moments if moments.add_expected(block.X, block.weights, densities, entropy) else None
+
+    moments = run_pass(sum_block, rows, threads, mixture, work=2, safely=safely)
+    return _centred(moments, mixture.layout, negligible)
+
+
+def _given(
+    rows: Rows,
+    threads: Threads,
+    centres: Array,
+    safely: bool,
+    layout: Layout,
+    memberships: Memberships,
+) -> Statistics:
+    arithmetic = safest(layout) if safely else Arithmetic("float64", layout.form)
+
+    def sum_block(block: Rows, _: slice) -> Moments:
+        moments = arithmetic.kernel.Moments(arithmetic.form, *centres.shape).about(centres)
+        block, owners = memberships(block)
+        moments.add_given(block.X, block.weights, owners.astype(np.float64, copy=False))
+        return moments
+
+    moments = rows.blocks(sum_block, layout.work(*centres.shape), threads)
+    return _centred(moments, layout, np.zeros(rows.n_features))
+
+
+def _centred(moments: Moments, layout: Layout, negligible: Array) -> Statistics:
+    counts, means, scatter, rounding = moments.about_means(negligible)
+    found = Statistics(
+        counts,
+        means,
+        scatter,
+        moments.background,
+        moments.log_likelihood,
+        moments.entropy,
+        rounding,
+    )
+    if layout.shared and len(scatter) > 1:  # it was summed component by component
+        pooled = None if rounding is None else rounding.sum(axis=0, keepdims=True)
+        return replace(found, scatter=scatter.sum(axis=0, keepdims=True), rounding=pooled)
+    return found

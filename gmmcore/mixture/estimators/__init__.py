@@ -1,0 +1,1 @@
+"""Estimators turn arguments into a specification, and a result into attributes."""

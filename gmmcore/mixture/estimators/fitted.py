@@ -1,0 +1,338 @@
+"""What any fitted mixture can do."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from gmmcore import _arguments
+from gmmcore._estimator import Estimator
+from gmmcore._threads import Threads
+from gmmcore._types import Array, Data, Seed
+from gmmcore.data import Source, as_source
+from gmmcore.data.validation import check_columns, require_weight
+from gmmcore.mixture.components.families import FAMILIES, Family
+from gmmcore.mixture.components.gaussian import NotPositiveDefinite
+from gmmcore.mixture.components.uniform import Uniform
+from gmmcore.mixture.model import algebra, scoring
+from gmmcore.mixture.model.drawing import draw
+from gmmcore.mixture.model.mixture import Mixture
+
+if TYPE_CHECKING:
+    from gmmcore.mixture.estimators.gaussian import GaussianMixture
+
+SKLEARN_HOOKS = (
+    *("_initialize", "_initialize_parameters", "_e_step", "_m_step"),
+    *("_estimate_log_prob", "_estimate_log_weights", "_estimate_weighted_log_prob"),
+)
+
+
+class MixtureModel(Estimator):
+    """The public attributes are the model, and assigning to them works as in scikit-learn.
+
+    Densities come from `precisions_cholesky_`, and `sample` reads `covariances_`. If one of the
+    two is absent, it follows from the other.
+    """
+
+    _estimator_type = "density_estimator"
+    _per_component: tuple[str, ...] = ()  # further attributes that follow the components' numbers
+
+    covariance_type: str
+    random_state: Seed
+    n_threads: int | None
+    missing: str = "error"
+    fixed: str | Collection[str] = ()
+
+    weights_: Array
+    means_: Array
+    covariances_: Array
+    precisions_: Array
+    precisions_cholesky_: Array
+    noise_weight_: float
+    noise_bounds_: Array
+    covariance_type_: str
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if hooks := [name for name in SKLEARN_HOOKS if name in vars(cls)]:
+            raise TypeError(
+                f"{cls.__name__} overrides {hooks[0]}, a private method of scikit-learn's that "
+                "gmmcore never calls. See the arguments fixed, labels_init and callback."
+            )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        spread = hasattr(self, "precisions_cholesky_") or hasattr(self, "covariances_")
+        return spread and hasattr(self, "means_") and hasattr(self, "weights_")
+
+    def _width(self) -> int:
+        return len(self.means_[0])
+
+    @property
+    def _family(self) -> Family:
+        return FAMILIES[_arguments.choice("covariance_type", self.covariance_type, FAMILIES)]
+
+    @property
+    def _mixture(self) -> Mixture:
+        self._require_fit()
+        family = self._family
+        means = np.ascontiguousarray(self.means_, np.float64)
+        covariances = self._assigned("covariances_", family, means)
+        factors = self._assigned("precisions_cholesky_", family, means)
+        if factors is None:
+            assert covariances is not None
+            factors = self._factors(covariances)
+        factors = family.layout.upper(factors)
+        if covariances is None:
+            covariances = family.layout.covariances(factors)
+        weights = np.ascontiguousarray(self.weights_, np.float64)
+        noise = (
+            Uniform(self.noise_weight_, self.noise_bounds_)
+            if "noise_weight_" in vars(self)
+            else None
+        )
+        return Mixture(family, weights, means, covariances, factors, noise)
+
+    @property
+    def _assigning(self) -> Mixture:
+        """The mixture that shares out rows."""
+        return self._mixture
+
+    def _assigned(self, name: str, family: Family, means: Array) -> Array | None:
+        if not hasattr(self, name):
+            return None
+        value = np.ascontiguousarray(getattr(self, name), np.float64)
+        # With as many components as columns, "tied" and "diag" have the same shape.
+        fitted_as = getattr(self, "covariance_type_", family.name)
+        stale = fitted_as != family.name and value.shape == FAMILIES[fitted_as].shape(*means.shape)
+        if stale or value.shape != family.shape(*means.shape):
+            raise ValueError(
+                f"{name} does not go with means_ and covariance_type={family.name!r}. Set them "
+                "back, or fit again without warm_start."
+            )
+        return value
+
+    def _factors(self, covariances: Array) -> Array:
+        try:
+            return self._family.layout.factors(covariances)
+        except NotPositiveDefinite as failure:
+            raise ValueError(
+                f"covariances_ is not positive definite in component {failure.component}."
+            ) from None
+
+    @property
+    def _gaps(self) -> bool:
+        return _arguments.choice("missing", self.missing, ("error", "marginalize")) != "error"
+
+    @property
+    def _fixed(self) -> set[str]:
+        names = [self.fixed] if isinstance(self.fixed, str) else self.fixed
+        if not isinstance(names, Collection):
+            _arguments.refuse("fixed", names, "a collection of 'weights', 'means', 'covariances'")
+        return {
+            _arguments.choice("fixed", name, ("weights", "means", "covariances")) for name in names
+        }
+
+    def _attributes(self, mixture: Mixture) -> dict[str, Any]:
+        attributes = {
+            "weights_": mixture.weights,
+            "means_": mixture.means,
+            "covariances_": mixture.covariances,
+            "precisions_cholesky_": mixture.precisions_cholesky,
+            "precisions_": mixture.layout.precisions(mixture.precisions_cholesky),
+            "covariance_type_": mixture.family.name,
+        }
+        if mixture.noise is None:
+            return attributes
+        weight, box = mixture.noise
+        return attributes | {"noise_weight_": float(weight), "noise_bounds_": box}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "marginalize"
+        return tags
+
+    def _scored(self, source: Source) -> Source:
+        return source.with_gaps() if self._gaps else source
+
+    def _per_row(
+        self, task: Callable[..., Array], X: Data, mixture: Mixture | None = None
+    ) -> Array:
+        source = self._scored(self._known_source(X))
+        with Threads(self.n_threads) as threads:
+            return source.per_row(partial(task, mixture=mixture or self._mixture), threads)
+
+    def _totals(self, X: Data, sample_weight: Data) -> list[float]:
+        source = self._scored(self._known_source(X, sample_weight))
+        task = partial(scoring.totals, mixture=self._mixture)
+        with Threads(self.n_threads) as threads:
+            totals: list[float] = source.total(task, threads).tolist()
+        require_weight(totals[0])
+        return totals
+
+    def predict(self, X: Data) -> Array:
+        """The likeliest component of each row, or -1 for noise; of shape (n_samples,)."""
+        return self._per_row(scoring.labels, X, self._assigning)
+
+    def predict_proba(self, X: Data) -> Array:
+        """Each row's probability for each component, and in a last column for any noise."""
+        return self._per_row(scoring.probabilities, X, self._assigning)
+
+    def score_samples(self, X: Data) -> Array:
+        """The log-density at each row, of shape (n_samples,)."""
+        return self._per_row(scoring.log_densities, X)
+
+    def mahalanobis(self, X: Data) -> Array:
+        """Each row's distance (not squared) from each component, in its standard deviations."""
+        return self._per_row(scoring.distances, X)
+
+    def impute(self, X: Data) -> Array:
+        """A copy of X in which each NaN is replaced by its mean, given the rest of its row."""
+        return self._per_row(scoring.imputed, X)
+
+    def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
+        """The mean log-density of the rows, weighted by `sample_weight`. `y` is ignored."""
+        weight, log_likelihood, _ = self._totals(X, sample_weight)
+        return log_likelihood / weight
+
+    def aic(self, X: Data, sample_weight: Data = None) -> float:
+        """Akaike's information criterion; lower is better. Weights count as repeated rows."""
+        return self._criteria(X, sample_weight).aic
+
+    def bic(self, X: Data, sample_weight: Data = None) -> float:
+        """The Bayesian information criterion; lower is better. Weights count as repeated rows."""
+        return self._criteria(X, sample_weight).bic
+
+    def icl(self, X: Data, sample_weight: Data = None) -> float:
+        """BIC plus twice the entropy of the responsibilities, which favours distinct clusters."""
+        return self._criteria(X, sample_weight).icl
+
+    def _criteria(self, X: Data, sample_weight: Data) -> scoring.Criteria:
+        return scoring.Criteria.of(self._n_parameters(), *self._totals(X, sample_weight))
+
+    def _n_parameters(self) -> int:
+        return self._mixture.n_free(self._fixed)
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> tuple[Array, Array]:
+        """Draw rows from the mixture.
+
+        Parameters
+        ----------
+        n_samples : int, default 1
+        random_state : int, RandomState or Generator, optional
+            The default is the estimator's own, so an integer there repeats the same rows.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features), grouped by component
+        labels : ndarray of shape (n_samples,)
+        """
+        mixture = self._mixture
+        mixture = mixture._replace(precisions_cholesky=self._factors(mixture.covariances))
+        n = _arguments.integer("n_samples", n_samples, 1)
+        rng = _arguments.random_state(self.random_state if random_state is None else random_state)
+        with Threads(self.n_threads) as threads:
+            return draw(mixture, n, rng, threads)
+
+    def marginal(self, columns: Data) -> GaussianMixture:
+        """The mixture over these columns (indices or names), in the order given."""
+        indices = self._column_indices(columns)
+        return self._derived(algebra.marginal(self._mixture, indices), indices)
+
+    def conditional(self, columns: Data, values: Data) -> GaussianMixture:
+        """The mixture over the other columns, given that `columns` have these values."""
+        indices, rest = self._conditioning("conditional", columns)
+        if hasattr(values, "keys") and self._names is not None:  # a dict or Series goes by name
+            values = [values[name] for name in self._names[indices]]
+        values = np.ravel(values).astype(np.float64)
+        known = ~np.isnan(values) | (not self._gaps)
+        _arguments.array("values", np.where(known, values, 0), indices.shape)
+        mixture = algebra.marginal(self._mixture, np.append(indices[known], rest))
+        if known.any():
+            mixture = algebra.conditional(mixture, np.arange(known.sum()), values[known])
+        return self._derived(mixture, rest)
+
+    def regress(self, columns: Data, X: Data, return_covariance: bool = False) -> Any:
+        """Predict the other columns from these.
+
+        Parameters
+        ----------
+        columns : list of int or str
+            The columns that are known.
+        X : array-like of shape (n_samples, len(columns))
+            Their values.
+        return_covariance : bool, default False
+
+        Returns
+        -------
+        means : ndarray of shape (n_samples, n_others)
+        covariances : ndarray of shape (n_samples, n_others, n_others), on request
+        """
+        indices, rest = self._conditioning("regress", columns)
+        source, names = (
+            self._scored(as_source(X)),
+            None if self._names is None else self._names[indices],
+        )
+        check_columns(source, "regress", len(indices), names)
+        ordered = algebra.marginal(self._mixture, np.append(indices, rest))
+        task = partial(algebra.regression, mixture=ordered, with_covariance=bool(return_covariance))
+        with Threads(self.n_threads) as threads:
+            result = source.per_row(task, threads)
+        return (result[:, 0], result[:, 1:]) if return_covariance else result[:, 0]
+
+    def _column_indices(self, columns: Data) -> Array:
+        self._require_fit()
+        return _arguments.columns(columns, self._width(), self._names)
+
+    def _conditioning(self, method: str, columns: Data) -> tuple[Array, Array]:
+        """The given columns and the others."""
+        indices = self._column_indices(columns)
+        if self._mixture.noise is not None:
+            raise ValueError(f"{method} is not available for a model with noise=True.")
+        rest = algebra.other_columns(self._mixture, indices)
+        if not len(rest):
+            _arguments.refuse("columns", columns, "fewer than all the columns")
+        return indices, rest
+
+    def _derived(self, mixture: Mixture, columns: Array) -> GaussianMixture:
+        from gmmcore.mixture.estimators.gaussian import GaussianMixture
+
+        names = None if self._names is None else self._names[columns]
+        settings = {
+            "random_state": self.random_state,
+            "n_threads": self.n_threads,
+            "missing": self.missing,
+        }
+        return GaussianMixture._from(copy.deepcopy(mixture), names, **settings)
+
+    def align_to(self, other: MixtureModel) -> Self:
+        """Renumber the components, in place, so that each has the number of its match in `other`.
+
+        With more components than `other`, the new ones come last. With fewer, those whose match
+        has too high a number take the numbers that are left.
+        """
+        if not isinstance(other, MixtureModel):
+            raise TypeError(
+                "align_to takes a gmmcore mixture; from_sklearn converts scikit-learn's."
+            )
+        mixture, earlier = self._mixture, other._mixture
+        self._require_same_columns(other)
+        order = algebra.matching(mixture, earlier)
+        changes = {
+            name: _reordered(value, order)
+            for name in self._per_component
+            if (value := vars(self).get(name)) is not None
+        }
+        vars(self).update(changes, **self._attributes(mixture.select(order)))
+        return self
+
+
+def _reordered(value: Any, order: Array) -> Any:
+    if hasattr(value, "select"):
+        return value.select(order)
+    if isinstance(value, tuple):
+        return tuple(_reordered(part, order) for part in value)
+    return np.asarray(value)[order] if np.ndim(value) else value

@@ -1,0 +1,60 @@
+"""Converting fitted mixtures to and from scikit-learn's."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gmmcore.mixture.estimators.iterative import IterativeMixture
+
+Mixture = TypeVar("Mixture", bound=IterativeMixture)
+
+OURS_ALONE = (
+    *("covariance_type_", "reg_covar_", "weight_seen_", "log_likelihood_"),
+    *("stream_", "stick_order_"),
+)
+
+
+def _fitted(model: Any) -> dict[str, Any]:
+    public = (n for n in vars(model) if n.endswith("_") and n[0] != "_" and n not in OURS_ALONE)
+    return {name: copy.deepcopy(getattr(model, name)) for name in public}
+
+
+def to_sklearn(model: IterativeMixture, class_name: str) -> Any:
+    import sklearn.mixture
+
+    model._require_fit()
+    lacking = {"noise": model._mixture.noise, "missing": model._gaps, "fixed": model._fixed}
+    if name := next(filter(lacking.get, lacking), None):
+        raise ValueError(
+            f"scikit-learn cannot represent a model with {name}={getattr(model, name)!r}."
+        )
+    result = getattr(sklearn.mixture, class_name)()
+    shared = result.get_params().keys() & model.get_params().keys()
+    settings = {name: getattr(model, name) for name in shared}
+    # Its own defaults stand in for what it does not have. They matter only if it is fitted again.
+    settings = {
+        name: value
+        for name, value in settings.items()
+        if not (
+            isinstance(value, np.random.Generator) or (isinstance(value, str) and value == "auto")
+        )
+    }
+    vars(result.set_params(**settings)).update(_fitted(model))
+    return result
+
+
+def from_sklearn(kind: type[Mixture], model: Any) -> Mixture:
+    if not any(base.__name__ == kind.__name__ for base in type(model).__mro__):
+        raise TypeError(f"Expected scikit-learn's {kind.__name__}, got {type(model).__name__}.")
+    if not hasattr(model, "precisions_cholesky_"):
+        raise ValueError(f"This {type(model).__name__} is not fitted yet. Call 'fit' first.")
+    result = kind(**model.get_params())
+    fitted = _fitted(model)
+    for name, value in fitted.items():
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            fitted[name] = value.astype(np.float64)
+    vars(result).update(fitted, covariance_type_=model.covariance_type)
+    return result

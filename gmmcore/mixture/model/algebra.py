@@ -1,0 +1,97 @@
+"""Mixtures made from mixtures: marginals, conditionals and renumberings."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gmmcore._threads import SERIAL, Threads
+from gmmcore._types import Array
+from gmmcore.cluster.alignment import matching_order
+from gmmcore.data import Rows
+from gmmcore.mixture.model import scoring
+from gmmcore.mixture.model.arithmetic import run_pass
+from gmmcore.mixture.model.mixture import Mixture
+
+if TYPE_CHECKING:
+    from gmmcore._kernels.mixture import Densities, Module
+
+
+def marginal(mixture: Mixture, columns: Array) -> Mixture:
+    noise = mixture.noise and mixture.noise.marginal(columns)
+    narrowed = mixture._replace(means=np.ascontiguousarray(mixture.means[:, columns]), noise=noise)
+    return narrowed.with_covariances(mixture.layout.marginal(mixture.covariances, columns))
+
+
+def other_columns(mixture: Mixture, columns: Array) -> Array:
+    return np.setdiff1d(np.arange(mixture.means.shape[1]), columns)
+
+
+def conditional(mixture: Mixture, columns: Array, values: Array) -> Mixture:
+    """The mixture over the other columns, given the values in these."""
+    rest, known = other_columns(mixture, columns), marginal(mixture, columns)
+    weights = scoring.probabilities(Rows(values[None]), SERIAL, known)[0]
+    result = marginal(mixture, rest)._replace(weights=weights)
+    if not mixture.layout.correlated:
+        return result
+    # With the given columns first, the factor's corner V is that of the conditional precision,
+    # and the block B above it gives the mean: V'(y - mean of y) + B'(x - mean of x) = 0.
+    factors = marginal(mixture, np.append(columns, rest)).precisions_cholesky
+    above = factors[..., : len(columns), len(columns) :]
+    corner = factors[..., len(columns) :, len(columns) :]
+    pulls = (values - known.means)[:, None, :] @ above
+    shifts = np.linalg.solve(corner.swapaxes(-1, -2), pulls.swapaxes(-1, -2))[..., 0]
+    covariances = mixture.layout.covariances(corner)
+    return result._replace(means=result.means - shifts).with_covariances(covariances)
+
+
+def regression(rows: Rows, threads: Threads, mixture: Mixture, with_covariance: bool) -> Array:
+    """For rows that hold the mixture's first columns, the conditional mean of the t others.
+
+    With the covariance, each row's result is (1 + t) x t: the mean, then the matrix.
+    """
+    given, d = rows.n_features, mixture.means.shape[1]
+    t = d - given
+    out = np.empty((len(rows), 1 + t * with_covariance, t))
+
+    def regress(kernel: Module, densities: Densities, block: Rows, place: slice) -> bool | None:
+        whole = np.full((len(block), d), np.nan)
+        whole[:, :given] = block.X
+        filled = whole.copy()
+        covariances = np.zeros((len(block), t, t)) if with_covariance else None
+        if not rows.gaps and np.isnan(block.X).any():
+            rows.take(place).refuse_values()
+        if not kernel.impute(densities, whole, filled, covariances):
+            return None
+        out[place, 0] = filled[:, given:]
+        if with_covariance:
+            out[place, 1:] = covariances
+        return True
+
+    if len(rows):
+        run_pass(regress, rows.with_gaps(), threads, mixture, work=4, safely=True)
+    return out
+
+
+def matching(mixture: Mixture, earlier: Mixture) -> Array:
+    """The order of components that best matches `earlier`, by symmetric KL divergence."""
+    divergences = _twice_divergence(mixture, earlier) + _twice_divergence(earlier, mixture).T
+    # On a log scale, one component that has moved far does not displace those that have not.
+    return matching_order(np.log1p(np.maximum(divergences, 0)))
+
+
+def _twice_divergence(a: Mixture, b: Mixture) -> Array:
+    """Of each of a's components from each of b's, less the log determinants, which cancel."""
+    k, d = b.means.shape
+    precisions = b.layout.precisions(b.precisions_cholesky)
+    if not b.layout.correlated:
+        diagonals = np.broadcast_to(b.layout.variances(precisions), (k, d))
+        lines = [(np.square(a.means - b.means[c]) + a.variances) @ diagonals[c] for c in range(k)]
+        return np.column_stack(lines) - d
+    precisions = b.layout.matrices(precisions, k, d)
+    shifts = (a.means - mean for mean in b.means)
+    distances = np.column_stack(
+        [((s @ p) * s).sum(axis=1) for s, p in zip(shifts, precisions, strict=True)]
+    )
+    return distances + np.tensordot(a.matrices, precisions, ([1, 2], [1, 2])) - d

@@ -1,0 +1,93 @@
+"""What a fixed mixture says about each row."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gmmcore._threads import Threads
+from gmmcore._types import Array
+from gmmcore.data import Rows
+from gmmcore.mixture.model.arithmetic import run_pass
+from gmmcore.mixture.model.mixture import Mixture
+
+if TYPE_CHECKING:
+    from gmmcore._kernels.mixture import Densities, Module
+
+
+def _fill(out: Array, name: str, rows: Rows, threads: Threads, mixture: Mixture) -> Array:
+    """Have the kernel's function of this name write `out`."""
+
+    def write(kernel: Module, densities: Densities, block: Rows, place: slice) -> bool | None:
+        function = getattr(kernel, name)
+        if out.dtype != np.float32 or kernel.SINGLE_PRECISION:
+            return function(densities, block.X, out[place]) or None
+        wide = np.empty(out[place].shape)
+        if not function(densities, block.X, wide):
+            return None
+        out[place] = wide.clip(np.finfo(np.float32).min, np.finfo(np.float32).max)
+        return True
+
+    if len(rows):
+        run_pass(write, rows, threads, mixture, weighted=name != "distances")
+    return out
+
+
+def labels(rows: Rows, threads: Threads, mixture: Mixture) -> Array:
+    return _fill(np.empty(len(rows), np.intp), "labels", rows, threads, mixture)
+
+
+def log_densities(rows: Rows, threads: Threads, mixture: Mixture) -> Array:
+    return _fill(np.empty(len(rows), rows.dtype), "scores", rows, threads, mixture)
+
+
+def probabilities(rows: Rows, threads: Threads, mixture: Mixture) -> Array:
+    out = np.empty((len(rows), len(mixture.all_weights)), rows.dtype)
+    return _fill(out, "probabilities", rows, threads, mixture)
+
+
+def distances(rows: Rows, threads: Threads, mixture: Mixture) -> Array:
+    out = np.empty((len(rows), len(mixture.weights)), rows.dtype)
+    return _fill(out, "distances", rows, threads, mixture)
+
+
+def totals(rows: Rows, threads: Threads, mixture: Mixture) -> Array:
+    """The rows' total weight, log-likelihood and assignment entropy."""
+
+    def add_up(kernel: Module, densities: Densities, block: Rows, _: slice) -> Array | None:
+        sums = kernel.totals(densities, block.X, block.weights)
+        return None if sums is None else np.array([block.weight, *sums])
+
+    return run_pass(add_up, rows, threads, mixture)
+
+
+def imputed(rows: Rows, threads: Threads, mixture: Mixture) -> Array:
+    """The rows, with each NaN replaced by its conditional mean."""
+    out = np.empty(rows.X.shape, rows.dtype)
+
+    def impute(kernel: Module, densities: Densities, block: Rows, place: slice) -> bool | None:
+        filled = block.X.astype(np.float64, order="C")
+        finite = kernel.impute(densities, block.X, filled)
+        if finite:
+            out[place] = filled
+        return finite or None
+
+    if len(rows):
+        run_pass(impute, rows.with_gaps(), threads, mixture, work=2, safely=True)
+    return out
+
+
+class Criteria(NamedTuple):
+    """Information criteria; lower is better."""
+
+    bic: float
+    aic: float
+    icl: float
+
+    @classmethod
+    def of(cls, n_free: int, weight: float, log_likelihood: float, entropy: float = 0) -> Criteria:
+        """From the number of free parameters, and `totals`."""
+        bic = n_free * math.log(weight) - 2 * log_likelihood
+        return cls(bic, 2 * n_free - 2 * log_likelihood, bic + 2 * entropy)

@@ -1,0 +1,164 @@
+"""Moves that EM cannot make: free a component where it is missed least, and split another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gmmcore._blocks import block_size
+from gmmcore._kernels import load_mixture
+from gmmcore._threads import Threads
+from gmmcore.data import Rows
+from gmmcore.mixture.em.loop import lanes, step_work
+from gmmcore.mixture.em.problem import Problem, flat_arrays
+from gmmcore.mixture.model import scoring
+from gmmcore.mixture.model.arithmetic import fastest
+from gmmcore.mixture.model.mixture import Mixture
+from gmmcore.mixture.search.scales import Scales
+from gmmcore.mixture.search.settings import SETTINGS
+
+# As in src/mixture/moves.pxi.
+SPLIT, MERGE, RESPLIT, DELETE = range(4)
+HALVES, MERGED, RESHARED, N_PARTS = 0, 2, 3, 5
+
+
+class Change(NamedTuple):
+    """Some components give way to new ones, which share out their weight."""
+
+    gain: float  # in the total objective
+    old: tuple[int, ...]
+    new: tuple[int, ...]  # their numbers among the kernel's parts
+
+
+Move = tuple[Change, ...]  # it leaves no more components than it found
+
+
+class Moves:
+    """The moves from one mixture, priced on the problem's rows."""
+
+    def __init__(self, problem: Problem, mixture: Mixture, scales: Scales, threads: Threads):
+        self.mixture, self.may_prune = mixture, problem.conjugate is not None
+        rows, k, box = problem.source, problem.k, mixture.noise and mixture.noise.box
+        assert isinstance(rows, Rows)
+        X = scoring.imputed(rows, threads, mixture) if rows.gaps else rows.X
+        precision = fastest(mixture, rows).precision if lanes(problem) == "float32" else "float64"
+        kernel = load_mixture(precision)
+        expectation = kernel.Expectation(
+            mixture.layout.form, k, problem.negligible, box is not None, False, None
+        )
+        expectation.lend(X, rows.weights, box)
+        units, floors = np.sqrt(scales.units), scales.floors
+        self.prices = priced = kernel.Moves(
+            expectation,
+            problem.maximization(precision),
+            flat_arrays(mixture),
+            units,
+            floors,
+            SETTINGS.local_steps,
+            SETTINGS.tol,
+        )
+        priced.skip = SETTINGS.skip
+        rivals = priced.rivals.tolist()
+        self.pairs = [(c, r) for c, r in enumerate(rivals) if c < r or rivals[r] != c]
+        jobs = np.array([(c, RESPLIT) for c, _ in self.pairs] + [(c, SPLIT) for c in range(k)])
+        size = block_size(len(jobs), 40 * step_work(problem) / k**2)
+        threads.in_blocks(lambda place: priced.examine(jobs[place]), len(jobs), size)
+
+    def _changes(self) -> tuple[list[Change], list[Change], list[Change]]:
+        """Splits, ways to free a component, and fresh splits of pairs; each the best first."""
+        split, merge, resplit, delete = self.prices.prices.tolist()
+        splits = [Change(gain, (c,), _parts(c, HALVES, 2)) for c, gain in enumerate(split)]
+        frees = [
+            Change(gain, (c,), ()) for c, gain in enumerate(delete) if SETTINGS.delete or gain == 0
+        ]
+        frees += [Change(merge[c], (c, r), _parts(c, MERGED, 1)) for c, r in self.pairs]
+        resplits = [Change(resplit[c], (c, r), _parts(c, RESHARED, 2)) for c, r in self.pairs]
+        for changes in splits, frees, resplits:
+            changes.sort(reverse=True)
+        return splits, frees, resplits
+
+    def candidates(self, margin: float) -> list[Mixture]:
+        """The mixtures that are worth a short run: all sure moves at once, then single ones."""
+        splits, frees, resplits = self._changes()
+        most = SETTINGS.trials
+        singles: list[Move] = [(change,) for change in resplits[:most]]
+        singles += [
+            (split, free)
+            for split in splits[:most]
+            for free in frees[:most]
+            if split.old[0] not in free.old
+        ]
+        if self.may_prune:
+            singles += [(free,) for free in frees if self._in_use(free)][:most]
+        singles.sort(key=_hope, reverse=True)
+        moves = _distinct(move for move in singles if _hope(move) > margin)
+        together = self._sure_moves(splits, frees, resplits, margin)
+        if len(together) > 1:
+            moves.insert(0, sum(together, ()))
+        return [self._apply(move) for move in moves[:most]]
+
+    def _in_use(self, free: Change) -> bool:
+        posterior = self.mixture.posterior
+        return posterior is not None and posterior.counts[list(free.old)].min() > 0.5
+
+    def _sure_moves(
+        self, splits: list[Change], frees: list[Change], resplits: list[Change], margin: float
+    ) -> list[Move]:
+        """Moves that each gain, and that touch no component twice."""
+        moves: list[Move] = []
+        touched: set[int] = set()
+        rivals = self.prices.rivals
+
+        def take(*changes: Change) -> None:
+            if sum(change.gain for change in changes) > margin:
+                moves.append(changes)
+                for change in changes:  # a deleted component's rows go to its rival
+                    touched.update(change.old if change.new else (*change.old, rivals[change.old]))
+
+        for split in splits:
+            spare = (f for f in frees if split.old[0] not in f.old and touched.isdisjoint(f.old))
+            if touched.isdisjoint(split.old) and (free := next(spare, None)):
+                if split.gain + free.gain <= margin:
+                    break
+                take(split, free)
+        for change in [*filter(self._in_use, frees), *resplits]:
+            if touched.isdisjoint(change.old):
+                take(change)
+        return moves
+
+    def _apply(self, move: Move) -> Mixture:
+        mixture, (shares, _, *parts) = self.mixture, self.prices.parts()
+        weights, k = mixture.weights.copy(), len(mixture.weights)
+        slots = [c for change in move for c in change.old]
+        new = [part for change in move for part in change.new]
+        masses = [sum(weights[c] for c in change.old) for change in move for _ in change.new]
+        filled = slots[: len(new)]
+        weights[slots] = 1e-300
+        weights[filled] = shares[new] * masses
+        weights *= mixture.weights.sum() / weights.sum()
+        arrays = [mixture.means, mixture.covariances, mixture.precisions_cholesky]
+        for index in range(1 if mixture.layout.shared else 3):
+            arrays[index] = arrays[index].copy()
+            arrays[index][filled] = parts[index].reshape(N_PARTS * k, *arrays[index].shape[1:])[new]
+        moved = Mixture(mixture.family, weights, *arrays, mixture.noise)  # type: ignore[arg-type]
+        # A Dirichlet process favours its first sticks.
+        return moved.select(np.argsort(-weights, kind="stable")) if self.may_prune else moved
+
+
+def _parts(c: int, first: int, count: int) -> tuple[int, ...]:
+    return tuple(range(c * N_PARTS + first, c * N_PARTS + first + count))
+
+
+def _hope(move: Move) -> float:
+    """Its gain, were the other components to make up for some of what it loses."""
+    return sum(c.gain if c.gain > 0 else (1 - SETTINGS.recovery) * c.gain for c in move)
+
+
+def _distinct(moves: Iterable[Move]) -> list[Move]:
+    """Deleting a component is much like merging it with its rival: keep the first of the two."""
+    kept: dict[tuple[int, ...], Move] = {}
+    for move in moves:
+        kept.setdefault((len(move[0].new), *(change.old[0] for change in move)), move)
+    return list(kept.values())

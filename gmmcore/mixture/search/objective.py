@@ -1,0 +1,47 @@
+"""The one objective that fits, searches, restarts, selection and streams all climb.
+
+It is the log-likelihood, less `Shrinkage`'s penalty, over the mixtures that `Resolution` allows.
+docs/mixtures.md has the formula. A numeric `reg_covar` leaves both out, as in scikit-learn.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gmmcore._types import Array
+from gmmcore.data import Source
+from gmmcore.data.survey import Survey
+from gmmcore.mixture.components.families import Family
+from gmmcore.mixture.em.constraints import Resolution
+from gmmcore.mixture.em.priors import Prior, Ridge, Shrinkage
+from gmmcore.mixture.em.problem import Problem
+from gmmcore.mixture.search.scales import rows_needed
+from gmmcore.mixture.search.settings import SETTINGS
+
+
+def plain_problem(source: Source, survey: Survey, k: int, family: Family, ridge: float) -> Problem:
+    variances = np.full(source.n_features, ridge)
+    return Problem(source, k, family, _widths(survey), variances, (Ridge(variances),))
+
+
+def penalised_problem(
+    source: Source,
+    survey: Survey,
+    k: int,
+    family: Family,
+    ridge: Array,
+    resolution: Resolution | None,
+    row_weight: float,
+    shrink: bool,
+) -> Problem:
+    layout = family.layout
+    priors: tuple[Prior, ...] = (Ridge(ridge, SETTINGS.jitter * layout.correlated),)
+    if shrink:
+        enough = SETTINGS.enough * rows_needed(layout, k, source.n_features)
+        priors = (Shrinkage(enough, row_weight, SETTINGS.crowding), *priors)
+    constraints = () if resolution is None else (resolution,)
+    return Problem(source, k, family, _widths(survey), ridge, priors, constraints)
+
+
+def _widths(survey: Survey) -> Array:
+    return np.where(survey.high > survey.low, survey.high - survey.low, np.inf)

@@ -1,0 +1,139 @@
+"""A sample of the data, and the scales that make a fit indifferent to its units."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gmmcore._kernels import load_mixture
+from gmmcore._threads import SERIAL, Threads
+from gmmcore._types import Array
+from gmmcore.data import Rows, Source
+from gmmcore.data.sampling import draw_sample
+from gmmcore.data.survey import Survey
+from gmmcore.mixture.components.families import FAMILIES
+from gmmcore.mixture.components.gaussian import FULL, Form, Layout
+from gmmcore.mixture.em.constraints import Resolution
+from gmmcore.mixture.em.statistics import one_group
+from gmmcore.mixture.model import scoring
+from gmmcore.mixture.model.mixture import Mixture
+from gmmcore.mixture.search.settings import SETTINGS
+
+
+class Scales(NamedTuple):
+    """A variance for each column."""
+
+    units: Array  # of the column's bulk
+    ridge: Array
+    floors: Array  # below which a Gaussian would only fit the rounding, or a pile of equal values
+    on_grid: Array  # whether the column's values are evenly spaced
+
+
+class Sample(NamedTuple):
+    """Weighted rows that stand for all. Equal rows are merged, so weights act like repeats."""
+
+    rows: Rows
+    filled: Rows  # with guesses in their gaps
+    share: float  # of the data's rows that were drawn
+    count: float  # the number of independent rows that these are
+    centre: Array
+    scales: Scales
+
+    def for_layout(self, layout: Layout, survey: Survey) -> Scales:
+        """One variance for all columns has one scale. Constant columns have no say in it."""
+        varying = survey.high > survey.low
+        if layout.form != Form.ISOTROPIC or not varying.any():
+            return self.scales
+        units, ridge, floors = (np.full(len(v), v[varying].mean()) for v in self.scales[:3])
+        return Scales(units, ridge, floors, self.scales.on_grid)
+
+    def resolution(self, scales: Scales, layout: Layout, threads: Threads) -> Resolution:
+        """The floors as a constraint, which the one Gaussian of all the rows would meet."""
+        floors = np.minimum(scales.floors, scales.units)
+        order = (scales.floors / scales.units).round(6).argsort(kind="stable")  # the coarsest last
+        if layout.correlated and len(order) > 1:
+            whole = one_group(self.filled, threads, FULL, self.centre)
+            covariance = whole.scatter[0] / whole.counts[0]
+            covariance.flat[:: len(order) + 1] += scales.ridge + SETTINGS.jitter * scales.units
+            factor = FULL.factors(covariance.take(order, 0).take(order, 1))
+            floors[order] = np.minimum(floors[order], factor.diagonal() ** -2)
+        return Resolution(floors, order)
+
+
+def rows_needed(layout: Layout, k: int, d: int) -> int:
+    """The fewest rows that fix a covariance: one for each mean, and one for each dimension."""
+    return (k if layout.shared else 1) + (d if layout.correlated else 1)
+
+
+def sample_size(k: int, d: int) -> int:
+    wanted = max(SETTINGS.sample_rows, SETTINGS.rows_per_column * k * (d + 1))
+    return max(min(wanted, SETTINGS.sample_values // d), 2 * SETTINGS.rows_per_column * k)
+
+
+def take_sample(source: Source, survey: Survey, k: int, threads: Threads) -> Sample:
+    """It is the same for any seed, and so is the objective."""
+    size = sample_size(k, source.n_features)
+    rows = filled = draw_sample(source, survey, size, 0, threads)
+    if source.gaps:
+        informative = ~np.isnan(rows.X).all(axis=1)
+        rows = rows.take(np.flatnonzero(informative)).with_gaps()
+        filled = Filler.of(rows, survey, k)(rows)
+    share = min(1.0, size / survey.n)
+    drawn = size if share < 1 else max(survey.n, survey.weight)
+    centre, scales = _measure(rows, survey, drawn)
+    # Equal rows are copies of one, unless a grid makes them likely.
+    return Sample(rows, filled, share, drawn if scales.on_grid.all() else len(rows), centre, scales)
+
+
+def _measure(rows: Rows, survey: Survey, drawn: float) -> tuple[Array, Scales]:
+    assert rows.weights is not None
+    columns = rows.X.T.astype(np.float64, order="C")
+    columns.sort(axis=1)
+    middle, variance, quartile_range, values, most_equal, step, narrowest, densest = load_mixture(
+        "float64"
+    ).describe_columns(columns, SETTINGS.ties, SETTINGS.dense_share)
+    # If the sample shows no spread, the whole range stands in, and for a constant column 1.
+    width, bulk = survey.high - survey.low, np.square(quartile_range)
+    units = np.where((variance > SETTINGS.dwarfed * bulk) & (bulk > 1e-280), bulk, variance)
+    units = np.where(values > 1, units, np.square(width) + (width == 0))
+    ridge = SETTINGS.ridge * np.minimum(units, np.where(values > 1, narrowest**2, np.inf))
+    ridge = np.maximum(ridge, 1e-290)
+
+    tied = (drawn - values >= SETTINGS.ties) & (values > 1)
+    on_grid = tied & (step > 0)
+    # A pile of equal values is as wide as makes it no denser than the others are anywhere.
+    pile = np.maximum(most_equal / len(rows), rows.weights.max() / rows.weights.sum())
+    piled = (pile * values >= 2 * SETTINGS.enough) & ~on_grid
+    floors = np.maximum(tied * SETTINGS.resolution * abs(step), piled * pile * densest) ** 2
+    floors[floors < ridge] = 0
+    centre = np.where(values > 0, middle, survey.low)
+    return centre, Scales(units, ridge, floors, on_grid | (width == 0))
+
+
+def balls(centres: Array, variances: Array) -> Mixture:
+    """A mixture whose likeliest component is the nearest centre, in these squared units."""
+    k = len(centres)
+    covariances = np.tile(variances, (k, 1))
+    return Mixture(FAMILIES["diag"], np.full(k, 1 / k), centres, covariances, covariances**-0.5)
+
+
+class Filler(NamedTuple):
+    """For starts: fills each gap from the nearest of some of the most complete rows."""
+
+    donors: Mixture
+
+    @classmethod
+    def of(cls, sample: Rows, survey: Survey, k: int) -> Filler:
+        X = sample.X.astype(np.float64)
+        lacking = np.isnan(X)
+        X = np.where(lacking.all(axis=0), survey.low, X)
+        variances = np.nanvar(X, axis=0)
+        order = np.random.default_rng(0).permutation(len(X))
+        order = order[lacking[order].sum(axis=1).argsort(kind="stable")]
+        chosen = X[order[: SETTINGS.rows_per_column * (k + SETTINGS.ties)]]
+        chosen = np.where(np.isnan(chosen), np.nanmean(X, axis=0), chosen)
+        return cls(balls(chosen, 1e-20 * (variances + (variances == 0))))
+
+    def __call__(self, rows: Rows) -> Rows:
+        return Rows(scoring.imputed(rows, SERIAL, self.donors), rows.weights)

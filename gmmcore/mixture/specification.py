@@ -1,0 +1,42 @@
+"""What is asked of a fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from gmmcore._types import Array, Seed
+from gmmcore.mixture.components.families import Family
+from gmmcore.mixture.em.constraints import Parts
+from gmmcore.mixture.em.priors import Conjugate
+from gmmcore.mixture.model.mixture import Mixture
+
+Callback = Callable[[int, float, Mixture], object]
+
+
+class Specification(NamedTuple):
+    """An estimator's arguments, checked."""
+
+    # The model.
+    k: int
+    family: Family
+    ridge: float | None = None  # None for the penalised objective
+    noise: bool = False
+    fixed: Collection[str] = ()
+    conjugate: Callable[[Array, Array], Conjugate] | None = None  # from the mean and covariance
+    # Its start.
+    method: str = "auto"
+    given: Parts = Parts()
+    labels: Array | None = None
+    last: Mixture | None = None  # a fit to continue,
+    last_bound: float = -math.inf  # and its last bound
+    n_starts: int = 1
+    seed: Seed = None
+    # Its steps.
+    accelerated: bool = True
+    tol: float | None = None  # None for one that suits the model's size
+    max_iter: int = 1000
+    verbose: int = 0
+    verbose_interval: int = 10
+    callback: Callback | None = None

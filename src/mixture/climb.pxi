@@ -1,0 +1,197 @@
+# The EM loop, and its stopping rule.
+
+cdef double STANDSTILL = 1e5  # plain steps; if so many would gain under `tol`, the fit has settled
+cdef double GROWTH = 2        # the most that an extrapolation may outgrow the step before
+cdef double LONGEST = 1       # in standard deviations; EM makes longer moves well by itself
+
+
+@cython.final
+cdef class Climb:
+    """One run of EM. `current` has been through the E-step, and `successor` is its M-step.
+
+    If `accelerated`, steps are extrapolated; one that lowers the objective is thrown away.
+    """
+    cdef Expectation expectation
+    cdef Maximization maximization
+    cdef bint accelerated
+    cdef Arena arena
+    cdef Mixture current, successor, trial
+    cdef Statistics statistics
+    cdef Curvature curvature
+    cdef double* gradient       # EM's step from `current`, in the coordinates of acceleration.pxi
+    cdef double* last_gradient
+    cdef double* last_step
+    cdef double* workspace
+    cdef double earlier[2]      # the two values of `bound` before this one
+    cdef double weight
+    cdef readonly Py_ssize_t steps
+    cdef readonly double bound      # the mean log-likelihood of `current`, or the variational bound
+    cdef readonly double objective  # for each unit of weight
+    cdef readonly double gain       # what `tol` is compared with
+    cdef bint extrapolated
+    cdef readonly bint hopeless
+    cdef readonly int failure       # a covariance that is not positive definite, or -1
+    cdef readonly vector[double] history
+
+    def __cinit__(self, Expectation expectation, Maximization maximization, bint accelerated):
+        cdef Shape shape = expectation.shape
+        cdef Py_ssize_t n = coordinates(&shape)
+        self.expectation, self.maximization = expectation, maximization
+        self.accelerated = accelerated
+        self.arena = Arena.__new__(
+            Arena, 3 * mixture_size(shape) + statistics_size(shape) + 3 * n + 2 * shape.size + 1
+        )
+        self.current, self.successor = self.arena.mixture(shape), self.arena.mixture(shape)
+        self.trial, self.statistics = self.arena.mixture(shape), self.arena.statistics(shape)
+        self.gradient, self.last_gradient = self.arena.take(n), self.arena.take(n)
+        self.last_step, self.workspace = self.arena.take(n), self.arena.take(2 * shape.size + 1)
+        if accelerated:
+            self.curvature = Curvature.__new__(Curvature, n)
+
+    def start_at(self, tuple arrays, double bound=-INFINITY):
+        """Begin at a mixture. `bound` is what the first gain is measured from."""
+        read_mixture(&self.successor, arrays)
+        self.restart(bound)
+
+    def start_from(self, statistics):
+        """Begin at the M-step of statistics that are given as `Expectation.general` gives them."""
+        self.expectation.read_statistics(&self.statistics, statistics)
+        with nogil:
+            self.maximize_given()
+
+    cdef int maximize_given(self) except -1 nogil:
+        self.restart(-INFINITY)
+        self.failure = self.maximization.maximize(&self.statistics, NULL, &self.successor)
+        return 0
+
+    cdef void restart(self, double bound) noexcept nogil:
+        self.steps, self.failure, self.weight = 0, -1, 1
+        self.extrapolated = self.hopeless = False
+        self.bound = self.earlier[0] = self.earlier[1] = bound
+        self.objective, self.gain = -INFINITY, INFINITY
+        self.history.clear()
+
+    def arrays(self, bint current):
+        """Views of the current mixture or of its successor, which the next step overwrites."""
+        return self.arena.arrays(&self.current if current else &self.successor)
+
+    def counts(self):
+        return self.arena.view(self.statistics.counts, self.current.shape.k)
+
+    def run(self, Py_ssize_t steps, Py_ssize_t left, double tol, bint settle, double target):
+        """Take `steps` of the `left` that are allowed, or stop when one gains less than `tol`.
+
+        Return whether one did. To `settle` is to end on a plain step. The climb is `hopeless`
+        once its pace cannot take the objective to `target` in time.
+        """
+        cdef bint converged = False
+        with nogil:
+            while steps and not (converged or self.hopeless or self.failure >= 0):
+                steps, left = steps - 1, left - 1
+                self.step(not (settle and fabs(self.gain) < tol))
+                converged = fabs(self.gain) < tol and not (settle and self.extrapolated)
+                self.hopeless = self.steps > 2 and self.objective + left * self.pace() < target
+        return converged
+
+    cdef int converge(self, Py_ssize_t steps, double tol) except -1 nogil:
+        """Take steps until one gains less than `tol` for each unit of weight."""
+        while self.steps < steps and self.failure < 0 and not self.pace() < tol:
+            self.step(True)
+        return 0
+
+    cdef inline double pace(self) noexcept nogil:
+        return fabs(self.gain) / self.weight if self.expectation.entropy else fabs(self.gain)
+
+    cdef int step(self, bint may_extrapolate) except -1 nogil:
+        self.earlier[0], self.earlier[1] = self.earlier[1], self.bound
+        self.extrapolated = (
+            self.accelerated and may_extrapolate and self.steps > 1 and self.extrapolate()
+        )
+        if not self.extrapolated and not self.plain_step():
+            self.objective = -INFINITY
+            return 0
+        self.weight = total_weight(&self.statistics, &self.current.shape)
+        self.objective = self.maximization.objective(
+            &self.statistics, &self.current, &self.successor
+        ) / self.weight
+        self.bound = self.statistics.log_likelihood / self.weight
+        if self.expectation.entropy:
+            self.bound = self.objective * self.weight
+        self.history.push_back(self.bound)
+        self.steps += 1
+        self.gain = self.expected_gain() if self.accelerated else self.bound - self.earlier[1]
+        return 0
+
+    cdef int plain_step(self) except -1 nogil:
+        """The E-step and the M-step. The faster arithmetic may be too coarse for the second."""
+        cdef int safely
+        swap(self.current, self.successor)
+        if self.accelerated and self.steps:
+            self.curvature.count = 0
+            copy(self.last_step, self.gradient, self.curvature.n)
+        self.failure = 0
+        for safely in range(2):
+            if not self.expectation.expect(&self.current, &self.statistics, self.arena, safely):
+                break
+            self.failure = self.maximization.maximize(&self.statistics, &self.current, &self.successor)
+            if self.failure < 0:
+                break
+        return self.failure < 0
+
+    cdef double expected_gain(self) noexcept nogil:
+        """A plain step gains about the gradient's squared length. The fit has settled when that
+        and the last two gains are small, or when EM all but stands still."""
+        swap(self.gradient, self.last_gradient)
+        measure_step(&self.current, &self.successor, self.gradient, self.workspace)
+        cdef double ahead = inner_product(self.gradient, self.gradient, self.curvature.n)
+        return min(max(ahead, fabs(self.bound - self.earlier[0]) / 2), STANDSTILL * ahead)
+
+    cdef int extrapolate(self) except -1 nogil:
+        """Try the quasi-Newton step, and return whether it was taken."""
+        cdef Py_ssize_t i, n = self.curvature.n
+        cdef double* step = self.last_step
+        cdef double length, limit = inner_product(self.gradient, self.gradient, n)
+        cdef double to_beat = self.objective * self.weight
+        if not limit < LONGEST * LONGEST:
+            return False
+        limit = min(LONGEST, sqrt(max(limit, GROWTH * GROWTH * inner_product(step, step, n))))
+        self.curvature.learn(step, self.last_gradient, self.gradient)
+        self.curvature.direct(self.gradient, step)
+        length = sqrt(inner_product(step, step, n))
+        if length > limit:
+            for i in range(n):
+                step[i] *= limit / length
+        if not (
+            follow_step(&self.current, step, &self.trial, self.workspace)
+            and self.complete_trial()
+            and self.expectation.expect(&self.trial, &self.statistics, self.arena, False)
+            and to_beat <= self.statistics.log_likelihood - self.maximization.penalty(
+                &self.statistics, &self.trial, &self.current
+            )
+        ):
+            return False
+        swap(self.current, self.trial)
+        if self.maximization.maximize(&self.statistics, &self.current, &self.trial) >= 0:
+            return False
+        swap(self.successor, self.trial)
+        return True
+
+    cdef int complete_trial(self) except -1 nogil:
+        """Give the trial its covariances, and bring it back within the constraints."""
+        cdef Mixture* trial = &self.trial
+        cdef Py_ssize_t i, size = trial.shape.size
+        for i in range(trial.shape.slots):
+            trial.support[i] = self.successor.support[i]
+            if has_matrices(trial.shape.form):
+                invert(trial.factors + i * size, self.workspace, trial.shape.d)
+                outer_squares(
+                    self.workspace, False, trial.covariances + i * size, self.workspace + size,
+                    trial.shape.d,
+                )
+        if not has_matrices(trial.shape.form):
+            for i in range(trial.shape.slots * size):
+                trial.covariances[i] = 1 / (trial.factors[i] * trial.factors[i])
+        if self.maximization.constraint is not None:
+            return self.maximization.conclude(trial, &self.successor) < 0
+        take_logs(trial)
+        return True

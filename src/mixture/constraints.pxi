@@ -1,0 +1,76 @@
+# Constraints turn a free estimate into the likeliest one that they allow.
+
+cdef class Constraint:
+    cdef Constraint next
+
+    cdef void restrict(self, Mixture* estimate, const Mixture* previous) noexcept nogil:
+        """Change the covariances, each of which stands for rows of weight `estimate.support`.
+
+        `previous` is the last mixture that met the constraint, or NULL. The estimate's factors
+        are not yet known, and serve as workspace.
+        """
+
+
+@cython.final
+cdef class FixedCovariances(Constraint):
+    cdef vector[double] values
+
+    def __cinit__(self, const double[::1] values):
+        self.values.assign(&values[0], &values[0] + values.shape[0])
+
+    cdef void restrict(self, Mixture* estimate, const Mixture* previous) noexcept nogil:
+        copy(estimate.covariances, self.values.data(), self.values.size())
+
+
+@cython.final
+cdef class Resolution(Constraint):
+    """Each column's variance, given the columns before it in `order`, is at least its floor.
+
+    A Gaussian's likelihood is a product of regressions of each column on those before it. So the
+    likeliest covariance keeps their slopes, and raises each residual variance by itself.
+    """
+    cdef vector[double] floors  # in that order
+    cdef vector[Py_ssize_t] order
+
+    def __cinit__(self, const double[::1] floors, const Py_ssize_t[::1] order):
+        cdef Py_ssize_t i
+        expect(order.shape[0] == floors.shape[0])
+        for i in range(order.shape[0]):
+            expect(0 <= order[i] < floors.shape[0])
+            self.order.push_back(order[i])
+            self.floors.push_back(floors[order[i]])
+
+    cdef bint regress(self, const double* covariance, double* root) noexcept nogil:
+        """The Cholesky root in this order: its diagonal has the residual deviations."""
+        cdef Py_ssize_t i, j, d = self.order.size()
+        for i in range(d):
+            for j in range(i, d):
+                root[i * d + j] = covariance[self.order[i] * d + self.order[j]]
+        return factorise(root, root, d)
+
+    cdef void restrict(self, Mixture* estimate, const Mixture* previous) noexcept nogil:
+        cdef const Shape* shape = &estimate.shape
+        cdef double* covariance
+        cdef Py_ssize_t slot, i
+        for slot in range(shape.slots):
+            covariance = estimate.covariances + slot * shape.size
+            if shape.size > shape.width:
+                self.raise_residuals(covariance, estimate.factors + slot * shape.size)
+                continue
+            for i in range(shape.width):
+                covariance[self.order[i]] = max(covariance[self.order[i]], self.floors[i])
+
+    cdef void raise_residuals(self, double* covariance, double* root) noexcept nogil:
+        """The covariance is the sum of the outer squares of the root's rows: scale those up."""
+        cdef Py_ssize_t i, j, d = self.order.size()
+        cdef vector[double] row
+        cdef double growth
+        if not self.regress(covariance, root):
+            return
+        for i in range(d):
+            growth = self.floors[i] / root[i * d + i] ** 2 - 1
+            if growth > 0:
+                row.assign(d, 0)
+                for j in range(i, d):
+                    row[self.order[j]] = root[i * d + j]
+                add_outer(growth, row.data(), d, True, covariance)

@@ -1,0 +1,83 @@
+# The E-step, as the iteration sees it: a mixture goes in, and its statistics come out.
+
+@cython.final
+cdef class Expectation:
+    """Passes over some data, by the first of two ways that gives accurate statistics.
+
+    Rows that are lent to it are summed here, without the GIL. Anything else is left to
+    `general(arrays, safely)`, which returns (counts, means, scatter, background, log-likelihood,
+    entropy) for a mixture's arrays, and takes care of threads, sources, gaps and rounding.
+    """
+    cdef Shape shape
+    cdef object general, rows, row_weights
+    cdef vector[double] floor  # variances that are small enough to ignore
+    cdef bint entropy
+    cdef Densities densities
+    cdef Moments moments
+    cdef Tile tile
+
+    def __cinit__(
+        self, Form form, Py_ssize_t k, const double[::1] floor, bint background, bint entropy,
+        general,
+    ):
+        self.shape = shape_of(form, k, floor.shape[0], background)
+        self.floor.assign(&floor[0], &floor[0] + floor.shape[0])
+        self.entropy, self.general = entropy, general
+
+    def lend(self, rows, row_weights, box):
+        self.rows, self.row_weights = rows, row_weights
+        self.make_room(box)
+        self.tile.borrow(rows, row_weights)
+
+    cdef make_room(self, box):
+        cdef Shape shape = self.shape
+        self.densities = Densities.__new__(Densities, shape.form, shape.k, shape.d, box)
+        self.moments = Moments.__new__(Moments, shape.form, shape.k, shape.d)
+        self.tile = Tile.__new__(Tile, shape.lines, shape.d)
+
+    cdef int expect(
+        self, const Mixture* mixture, Statistics* out, Arena arena, bint safely
+    ) except -1 nogil:
+        """Return whether `out` could be filled; with `general`, it always can, or raises."""
+        if self.tile is not None and not safely and self.sum_here(mixture, out):
+            return True
+        if self.general is None:
+            return False
+        with gil:
+            found = self.general(arena.arrays(mixture), safely)
+            self.read_statistics(out, found)
+        return True
+
+    cdef read_statistics(self, Statistics* out, found):
+        counts, means, scatter, out.background, out.log_likelihood, out.entropy = found
+        read(out.counts, counts, self.shape.k)
+        read(out.means, means, self.shape.k * self.shape.d)
+        read(out.scatter, scatter, self.shape.slots * scatter_size(&self.shape))
+
+    cdef bint load(self, const Mixture* mixture) noexcept nogil:
+        self.tile.rewind()
+        return self.densities.take(
+            mixture.log_weights, mixture.means, mixture.factors,
+            self.shape.size * (self.shape.slots > 1),
+        )
+
+    cdef bint sum_here(self, const Mixture* mixture, Statistics* out) noexcept nogil:
+        cdef bint last_resort = self.general is None  # then rough statistics are better than none
+        if not ((last_resort or keeps_accuracy(mixture, self.shape.form)) and self.load(mixture)):
+            return False
+        self.moments.restart(mixture.means)
+        self.moments.expect_tiles(self.tile, self.densities, self.entropy)
+        return self.tile.finished() and (
+            self.moments.centre(out, self.floor.data()) or last_resort
+        )
+
+    cdef void assign(self, const Matrix* labels, Statistics* out) noexcept nogil:
+        """The statistics of a partition of the lent rows, summed about zero and then their means."""
+        cdef int _attempt
+        zero(out.means, self.shape.k * self.shape.d)
+        for _attempt in range(2):
+            self.tile.rewind()
+            self.moments.restart(out.means)
+            self.moments.assign_tiles(self.tile, labels, True)
+            if self.moments.centre(out, self.floor.data()):
+                break

@@ -1,0 +1,176 @@
+# What each component stands to gain or lose from a move that EM cannot make.
+
+cpdef enum Price:
+    # The lines of `Moves.prices`, as changes in the total objective.
+    SPLIT    # two components take its rows
+    MERGE    # one takes its rows and its rival's
+    RESPLIT  # two share those out afresh
+    DELETE   # the others take its rows, as they are
+    N_PRICES
+
+cpdef enum Part:
+    # Component c's new components are number c * N_PARTS + Part of `Moves.parts`.
+    HALVES = 0
+    MERGED = 2
+    RESHARED = 3
+    N_PARTS = 5
+
+
+@cython.final
+cdef class Moves:
+    """The moves from one mixture, priced on weighted rows that have no missing values.
+
+    Each row belongs to its likeliest component, whose rival is the runner-up that shares most of
+    them. Threads may `examine` different components at once.
+    """
+    cdef Maximization maximization
+    cdef object rows, row_weights, scales, floors, negligible
+    cdef Py_ssize_t steps
+    cdef double tol
+    cdef public int skip
+    cdef Matrix X
+    cdef const double* weights
+    cdef Arena arena
+    cdef Mixture mixture, offspring
+    cdef vector[Py_ssize_t] members, starts  # the rows, by component
+    cdef vector[int] owners, runners_up
+    cdef vector[real] leads  # of the owner's log-density
+    cdef double[:, ::1] price_view
+    cdef Py_ssize_t[::1] rival_view
+    cdef readonly object prices, rivals
+
+    def __cinit__(
+        self, Expectation expectation, Maximization maximization, tuple arrays, scales, floors,
+        Py_ssize_t steps, double tol,
+    ):
+        """The rows are those lent to `expectation`. Local fits take up to `steps`."""
+        cdef Shape shape = expectation.shape
+        cdef Shape many = shape_of(shape.form, N_PARTS * shape.k, shape.d, False)
+        self.maximization, self.scales, self.floors = maximization, scales, floors
+        self.rows, self.row_weights = expectation.rows, expectation.row_weights
+        self.X, self.weights = expectation.tile.X, expectation.tile.row_weights
+        expect(self.weights != NULL and shape.k > 1)
+        self.negligible = np.array(expectation.floor)
+        self.steps, self.tol = steps, tol
+        self.arena = Arena.__new__(Arena, mixture_size(shape) + mixture_size(many))
+        self.mixture, self.offspring = self.arena.mixture(shape), self.arena.mixture(many)
+        read_mixture(&self.mixture, arrays)
+        self.price_view = self.prices = np.full((N_PRICES, shape.k), -INFINITY)
+        self.rival_view = self.rivals = np.empty(shape.k, np.intp)
+        self.owners.resize(self.X.n, shape.k)
+        self.runners_up.resize(self.X.n)
+        self.leads.resize(self.X.n)
+        with nogil:
+            expectation.load(&self.mixture)
+            self.rank(expectation.densities, expectation.tile)
+            self.group()
+            self.find_rivals()
+
+    def parts(self):
+        return self.arena.arrays(&self.offspring)
+
+    cdef void rank(self, Densities densities, Tile tile) noexcept nogil:
+        """Find each row's two likeliest components. The background's rows get the owner k."""
+        cdef Lanes first, second, owner, runner_up, value
+        cdef Py_ssize_t c, i, v, row
+        while tile.advance() and densities.log_densities(tile):
+            for v in range(tile.vectors):
+                first, second, owner, runner_up = -INFINITY, -INFINITY, 0.0, 0.0
+                for c in range(densities.lines):
+                    value = tile.table[c * VECTORS + v]
+                    runner_up = if_less(first, value, owner, if_less(second, value, <real>c, runner_up))
+                    owner = if_less(first, value, <real>c, owner)
+                    second = maximum(second, minimum(first, value))
+                    first = maximum(first, value)
+                value = first - second
+                for i in range(min(<Py_ssize_t>WIDTH, tile.rows - v * WIDTH)):
+                    row = tile.start + v * WIDTH + i
+                    self.owners[row] = <int>(<real*>&owner)[i]
+                    self.runners_up[row] = <int>(<real*>&runner_up)[i]
+                    self.leads[row] = (<real*>&value)[i]
+
+    cdef int group(self) except -1 nogil:
+        cdef Py_ssize_t c, row, k = self.mixture.shape.k
+        self.starts.resize(k + 3)
+        self.members.resize(self.X.n)
+        for row in range(self.X.n):
+            self.starts[self.owners[row] + 2] += 1
+        for c in range(k + 1):
+            self.starts[c + 2] += self.starts[c + 1]
+        for row in range(self.X.n):
+            self.members[self.starts[self.owners[row] + 1]] = row
+            self.starts[self.owners[row] + 1] += 1
+        return 0
+
+    cdef int find_rivals(self) except -1 nogil:
+        """Also price deletions: a row of responsibility r loses -log(1 - r), and gains r back
+        from the weight that is freed."""
+        cdef Py_ssize_t c, i, row, rival, k = self.mixture.shape.k
+        cdef vector[double] overlaps
+        cdef double lead, odds, loss
+        for c in range(k):
+            overlaps.assign(k + 1, 0)
+            loss = 0
+            for i in range(self.starts[c], self.starts[c + 1]):
+                row = self.members[i]
+                lead = min(<double>self.leads[row], 1e30)
+                odds = exp(-lead) if lead < 10 else 0
+                loss += self.weights[row] * (lead + (log(1 + odds) if odds else 0) - 1 / (1 + odds))
+                overlaps[self.runners_up[row]] += self.weights[row] / (1 + lead * lead)
+            rival = c == 0
+            for i in range(k):
+                if i != c and overlaps[i] > overlaps[rival]:
+                    rival = i
+            self.price_view[<int>DELETE, c], self.rival_view[c] = -loss, rival
+        return 0
+
+    cdef inline Py_ssize_t count(self, Py_ssize_t c) noexcept nogil:
+        return self.starts[c + 1] - self.starts[c]
+
+    def examine(self, const Py_ssize_t[:, ::1] jobs):
+        """For each (component, price), find that SPLIT, or that RESPLIT and MERGE, with its parts."""
+        cdef Py_ssize_t i, c, capacity = 1
+        for i in range(jobs.shape[0]):
+            c = jobs[i, 0]
+            expect(0 <= c < self.mixture.shape.k)
+            capacity = max(capacity, self.count(c) + self.count(self.rival_view[c]))
+        cdef Region region = Region.__new__(Region, capacity, self)
+        with nogil:
+            for i in range(jobs.shape[0]):
+                if jobs[i, 1] == SPLIT:
+                    self.split(region, jobs[i, 0])
+                else:
+                    self.merge(region, jobs[i, 0], jobs[i, 1] == RESPLIT)
+
+    cdef int split(self, Region region, Py_ssize_t c) except -1 nogil:
+        if self.count(c) < 2:
+            return 0
+        region.gather(&self.X, self.weights, &self.members[self.starts[c]], self.count(c))
+        cdef double one = region.fit_one(), two = region.fit_two()
+        if two > -INFINITY:
+            self.price_view[<int>SPLIT, c] = two - one
+            region.report(2, &self.offspring, c * N_PARTS + HALVES)
+        return 0
+
+    cdef int merge(self, Region region, Py_ssize_t c, bint resplit) except -1 nogil:
+        cdef Py_ssize_t rival = self.rival_view[c]
+        cdef const Py_ssize_t* members = self.members.data()
+        cdef vector[Py_ssize_t] rows
+        cdef Py_ssize_t i
+        if not self.count(c):
+            return 0
+        rows.assign(members + self.starts[c], members + self.starts[c + 1])
+        for i in range(self.starts[rival], self.starts[rival + 1]):
+            rows.push_back(members[i])
+        region.gather(&self.X, self.weights, rows.data(), rows.size())
+        cdef double two, now = region.refit_pair(&self.mixture, c, rival), one = region.fit_one()
+        if not min(now, one) > -INFINITY:
+            return 0
+        self.price_view[<int>MERGE, c] = one - now
+        region.report(1, &self.offspring, c * N_PARTS + MERGED)
+        if resplit:
+            two = region.fit_two()
+            if two > -INFINITY:
+                self.price_view[<int>RESPLIT, c] = two - now
+                region.report(2, &self.offspring, c * N_PARTS + RESHARED)
+        return 0
