@@ -42,6 +42,13 @@ def restrict(matrices, weights, family):
     ]
 
 
+def estimate(scatter, counts, family):
+    """The same, from the scatter about the means."""
+    if family == "tied":
+        return scatter[0] / counts.sum()
+    return ((scatter.mean(axis=1) if family == "spherical" else scatter).T / counts).T
+
+
 def dense(covariances, family, k, d):
     if family in ("full", "tied"):
         return np.broadcast_to(covariances, (k, d, d))
