@@ -163,7 +163,7 @@ def test_shapes_and_types_must_agree(path, name):
 def test_indices_must_be_in_range(path, name, attribute, index):
     header, arrays = parts(name)
     arrays[header["fitted"][attribute]["array"]].flat[0] = index
-    assert_refused(pack(path, header, arrays), f"{attribute} holds impossible")
+    assert_refused(pack(path, header, arrays), "holds impossible")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_one_pass_is_nearly_as_good_as_the_batch_fit(family, size, separation):
     X = oracles.draw(40_000, *oracles.random_mixture(5, 4, family, 0, separation), family)
     whole, online = (GaussianMixture(5, covariance_type=family, random_state=0) for _ in "ab")
     assert feed(online, X, size).score(X) > whole.fit(X).score(X) - 0.01
-    assert not hasattr(online, "_early_rows_")
+    assert len(pickle.dumps(online)) < 16_000 * (4 + 2) * 8 + 10_000
 
 
 @pytest.mark.parametrize("fixed", [(), "weights"])

@@ -6,14 +6,16 @@ import os
 from typing import Any
 
 from gmmcore._estimator import Estimator
-from gmmcore._persistence import archive
+from gmmcore._persistence import archive, migration
 from gmmcore._persistence.destination import writing
 from gmmcore._persistence.encoding import decode, encode
 from gmmcore._persistence.shapes import check_attributes
 from gmmcore._types import Array
 from gmmcore._version import __version__
+from gmmcore.mixture.components.families import FAMILIES
+from gmmcore.mixture.stream.state import Stream
 
-FORMAT, VERSION = "gmmcore", 1
+FORMAT, VERSION = "gmmcore", 2
 
 
 def _estimators() -> dict[str, type[Estimator]]:
@@ -34,6 +36,8 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     estimator = type(model).__name__
     arguments = {name: value for name, value in model.get_params().items() if name != "callback"}
     fitted = {name: value for name, value in vars(model).items() if name.endswith("_")}
+    if isinstance(stream := fitted.get("stream_"), Stream):
+        fitted["stream_"] = stream.to_dict()
     try:
         check_attributes(estimator, arguments, fitted)
     except ValueError as error:
@@ -84,7 +88,14 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
     )
     if arrays:
         raise ValueError(f"nothing refers to {min(arrays)}")
+    if header["version"] == 1:
+        fitted = migration.renamed(fitted)
     check_attributes(header["estimator"], arguments, fitted)
+    if "stream_" in fitted:
+        family = FAMILIES[fitted["covariance_type_"]]
+        fitted["stream_"] = Stream.from_dict(fitted["stream_"], family)
     model = _estimators()[header["estimator"]](**arguments)
     vars(model).update(fitted)
+    if header["version"] == 1:
+        migration.complete(model)
     return model

@@ -45,6 +45,16 @@ def _precisions(value: Array, known: Known) -> list[Shape]:
     return _covariances(value, known._replace(axes=axes))
 
 
+def _reviewed(_: Array, known: Known) -> list[Shape]:
+    return [FAMILIES[known.families[0]].shape(known.axes["stream's k"], known.axes["d"])]
+
+
+def _scatter(_: Array, known: Known) -> list[Shape]:
+    layout = FAMILIES[known.families[0]].layout
+    k = 1 if layout.shared else "stream's k"
+    return [(k, "d", "d") if layout.correlated else (k, "d")]
+
+
 def _places_on(axis: str) -> Callable[[Array, Known], bool]:
     return lambda value, known: bool(((value >= 0) & (value < known.axes.get(axis, np.inf))).all())
 
@@ -58,6 +68,20 @@ def _is_tree(merges: Array, _: Known) -> bool:
 
 SCALAR, COUNT = Rule([()]), Rule([()], INTEGERS)
 PER_GROUP, PER_COLUMN, CENTRES = Rule([("k",)]), Rule([("d",)]), Rule([("k", "d")])
+STREAM_GROUPS, STREAM_CENTRES = Rule([("stream's k",)]), Rule([("stream's k", "d")])
+STREAM = {
+    **dict.fromkeys(["counts", "reviewed_weights"], STREAM_GROUPS),
+    **dict.fromkeys(["means", "reviewed_means"], STREAM_CENTRES),
+    "scatter": Rule(_scatter),
+    "outline": Rule(lambda _, known: [("stream's k", 2 * known.axes["d"] + 1)]),
+    **dict.fromkeys(["reviewed_covariances", "reviewed_precisions_cholesky"], Rule(_reviewed)),
+    "sample": Rule([("kept rows", "d")]),
+    **dict.fromkeys(["sample_weights", "sample_chances"], Rule([("kept rows",)])),
+    **dict.fromkeys(["low", "high", "ridge", "floors"], PER_COLUMN),
+    "order": Rule([("d",)], INTEGERS, _places_on("d")),
+    **dict.fromkeys(["n", "length", "next_review"], COUNT),
+    **dict.fromkeys(["rows", "weight", "complete", "harmless_drift"], SCALAR),
+}
 
 # k counts components or clusters, d columns and n training rows. The order is that of the checks.
 ATTRIBUTES = {
@@ -76,11 +100,11 @@ ATTRIBUTES = {
     "lower_bound_": SCALAR,
     "lower_bounds_": Rule([("iterations",)]),
     "weight_seen_": SCALAR,
+    "log_likelihood_": SCALAR,
     "noise_weight_": SCALAR,
     "noise_bounds_": Rule([(2, "d")]),
     "offset_": SCALAR,
-    "_normal_": PER_GROUP,
-    "_automatic_ridge_": SCALAR,
+    "normal_components_": PER_GROUP,
     # Bayesian mixtures
     "weight_concentration_": Rule([("k",), (2, "k")]),
     "mean_precision_": PER_GROUP,
@@ -90,14 +114,16 @@ ATTRIBUTES = {
     "degrees_of_freedom_prior_": SCALAR,
     "mean_prior_": PER_COLUMN,
     "covariance_prior_": Rule([("d", "d"), ("d",), ()]),
-    "_sticks_": Rule([("k",)], INTEGERS, _places_on("k")),
+    "stick_order_": Rule([("k",)], INTEGERS, _places_on("k")),
     # Centres
     "cluster_centers_": CENTRES,
     "medoid_indices_": Rule([("k",)], INTEGERS, _places_on("n")),
     "inertia_": SCALAR,
     "objective_": SCALAR,
     "objective_history_": Rule([("iterations",)]),
-    # Streams
+    # A mixture's stream. It has its own k, since a user may have dropped a component.
+    **{f"stream_.{name}": rule for name, rule in STREAM.items()},
+    # MiniBatchKMeans, and a mixture's stream in version 1
     "_counts_": PER_GROUP,
     "_early_rows_": Rule([("kept rows", "d")]),
     "_early_weights_": Rule([("kept rows",)]),
@@ -124,7 +150,7 @@ MIXTURE = ("weights_", "means_")
 NEEDS = {
     "GaussianMixture": MIXTURE,
     "BayesianGaussianMixture": (*MIXTURE, "weight_concentration_"),
-    "MixtureOutlierDetector": (*MIXTURE, "offset_", "_normal_"),
+    "MixtureOutlierDetector": (*MIXTURE, "offset_", "normal_components_"),
     "KMeans": ("cluster_centers_",),
     "MiniBatchKMeans": ("cluster_centers_",),
     "FuzzyCMeans": ("cluster_centers_",),
@@ -135,6 +161,11 @@ NEEDS = {
     "noise_weight_": ("noise_bounds_",),
     "_early_rows_": ("_early_weights_", "_next_refit_"),
     "_waited_": ("_counts_",),
+    "stream_": (
+        "covariance_type_",
+        *(f"stream_.{name}" for name in STREAM if name not in ("floors", "order")),
+    ),
+    "stream_.floors": ("stream_.order",),
 }
 
 
@@ -142,12 +173,14 @@ def check_attributes(estimator: str, arguments: dict[str, Any], fitted: dict[str
     """Raise a ValueError, with a clause for a message, unless the attributes go together."""
     if wrong := [name for name in fitted if not name.endswith("_") or name.endswith("__")]:
         raise ValueError(f"{wrong[0]} is not the name of a fitted attribute")
+    if isinstance(stream := fitted.get("stream_"), dict):
+        fitted = fitted | {f"stream_.{name}": value for name, value in stream.items()}
     for owner in [estimator, *fitted] if "n_features_in_" in fitted else fitted:
         if lacking := [name for name in NEEDS.get(owner, ()) if name not in fitted]:
             raise ValueError(f"{owner} needs {lacking[0]}")
-    named = (fitted.get("_fitted_family_"), arguments.get("covariance_type"))
+    named = (fitted.get("covariance_type_"), arguments.get("covariance_type"))
     known = Known({}, [name for name in named if isinstance(name, str) and name in FAMILIES])
-    if "_fitted_family_" in fitted and named[0] not in known.families:
+    if "covariance_type_" in fitted and named[0] not in known.families:
         raise ValueError(f"{named[0]!r} is not a covariance type")
     values = {name: _values(name, fitted[name]) for name in ATTRIBUTES if name in fitted}
     for name in LENGTHS.keys() & values.keys():

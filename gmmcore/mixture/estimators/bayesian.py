@@ -13,7 +13,7 @@ from gmmcore._types import Array, Data, Seed
 from gmmcore.data import Source
 from gmmcore.mixture.em.priors import Conjugate
 from gmmcore.mixture.estimators import checks, interchange
-from gmmcore.mixture.estimators.iterative import IterativeMixture
+from gmmcore.mixture.estimators.streaming import StreamingMixture
 from gmmcore.mixture.fit import Result
 from gmmcore.mixture.model.mixture import Mixture, Posterior
 from gmmcore.mixture.specification import Callback, Specification
@@ -21,7 +21,7 @@ from gmmcore.mixture.specification import Callback, Specification
 PRIOR_TYPES = ("dirichlet_process", "dirichlet_distribution")
 
 
-class BayesianGaussianMixture(IterativeMixture):
+class BayesianGaussianMixture(StreamingMixture):
     """A Gaussian mixture with priors, fitted by variational inference.
 
     Components that the data does not need end with weights near zero. Those of its arguments
@@ -56,6 +56,7 @@ class BayesianGaussianMixture(IterativeMixture):
 
     _per_component = (
         *("weight_concentration_", "mean_precision_", "degrees_of_freedom_", "stick_order_"),
+        *StreamingMixture._per_component,
     )
 
     weight_concentration_prior_type: str
@@ -93,6 +94,7 @@ class BayesianGaussianMixture(IterativeMixture):
         verbose: int = 0,
         verbose_interval: int = 10,
         labels_init: Data = None,
+        forgetting: float = 0.0,
         n_threads: int | None = None,
         callback: Callback | None = None,
     ) -> None:
@@ -109,7 +111,7 @@ class BayesianGaussianMixture(IterativeMixture):
     def to_sklearn(self) -> Any:
         """A fitted `sklearn.mixture.BayesianGaussianMixture` that predicts the same."""
         self._require_fit()
-        if (np.diff(self._turns) < 0).any():
+        if self._renumbered is not None:
             raise ValueError(
                 "scikit-learn cannot represent a Dirichlet process that align_to has renumbered."
             )
@@ -164,13 +166,28 @@ class BayesianGaussianMixture(IterativeMixture):
         return wanted._replace(conjugate=conjugate, tol=tol)
 
     def _results(self, result: Result, threads: Threads) -> dict[str, Any]:
-        prior, mixture = result.problem.conjugate, result.run.mixture
+        posterior = self._posterior_attributes(result.run.mixture, result.problem.conjugate, None)
+        return super()._results(result, threads) | posterior
+
+    @property
+    def _renumbered(self) -> Array | None:
+        return self._turns if (np.diff(self._turns) < 0).any() else None
+
+    def _prior_in_use(self, wanted: Specification) -> Conjugate:
+        assert wanted.conjugate is not None
+        mean, covariance = np.asarray(self.mean_prior_), np.asarray(self.covariance_prior_)
+        return wanted.conjugate(mean, covariance[()])
+
+    def _posterior_attributes(
+        self, mixture: Mixture, prior: Conjugate | None, turns: Array | None
+    ) -> dict[str, Any]:
         assert prior is not None and mixture.posterior is not None
         counts = mixture.posterior.counts
-        concentrations = prior.concentrations(counts)
+        turns = np.arange(len(counts)) if turns is None else turns
+        concentrations = prior.concentrations(counts[turns.argsort()])[..., turns]
         rows = float(counts.sum()) if mixture.layout.shared else counts
-        sticks = {"stick_order_": np.arange(len(counts))} if prior.process else {}
-        return super()._results(result, threads) | {
+        sticks = {"stick_order_": turns} if prior.process else {}
+        return {
             "weight_concentration_": tuple(concentrations) if prior.process else concentrations,
             "mean_precision_": prior.mean_precision + counts,
             "degrees_of_freedom_": prior.degrees_of_freedom + rows,

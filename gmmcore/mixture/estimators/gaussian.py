@@ -10,12 +10,13 @@ from gmmcore import _arguments
 from gmmcore._types import Array, Data, Seed
 from gmmcore.mixture.em.loop import Run
 from gmmcore.mixture.estimators import checks, interchange
-from gmmcore.mixture.estimators.iterative import IterativeMixture
+from gmmcore.mixture.estimators.streaming import StreamingMixture
 from gmmcore.mixture.model.mixture import Mixture
 from gmmcore.mixture.specification import Callback
+from gmmcore.mixture.stream.reservoir import capacity
 
 
-class GaussianMixture(IterativeMixture):
+class GaussianMixture(StreamingMixture):
     """A Gaussian mixture, fitted by expectation-maximisation.
 
     Parameters
@@ -82,6 +83,8 @@ class GaussianMixture(IterativeMixture):
         The variance that was added in each column.
     weight_seen_ : float
         The total weight of the rows that the model stands for.
+    stream_ : object
+        Only after `partial_fit`: its running statistics, and a sample of the training rows.
     noise_weight_ : float
     noise_bounds_ : ndarray of shape (2, n_features)
         Only with `noise`: the background's weight, and the box that sets its density.
@@ -89,8 +92,6 @@ class GaussianMixture(IterativeMixture):
     feature_names_in_ : ndarray of str
         Only after fitting a frame whose column names are all strings.
     """
-
-    forgetting: float
 
     def __init__(
         self,
@@ -147,7 +148,9 @@ class GaussianMixture(IterativeMixture):
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
         """A copy of a fitted `sklearn.mixture.GaussianMixture`."""
-        return interchange.from_sklearn(cls, model)
+        copy = interchange.from_sklearn(cls, model)
+        copy.weight_seen_ = float(capacity(copy._mixture) // 2)  # a guess, for partial_fit
+        return copy
 
     def to_sklearn(self) -> Any:
         """A fitted `sklearn.mixture.GaussianMixture` that predicts the same."""

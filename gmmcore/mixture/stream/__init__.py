@@ -1,0 +1,1 @@
+"""Fitting batch by batch, in bounded memory and in any order."""

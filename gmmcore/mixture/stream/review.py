@@ -1,0 +1,99 @@
+"""Second thoughts: fit a stream's sample, and see whether that beats the running mixture."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gmmcore._threads import Threads
+from gmmcore._types import Array
+from gmmcore.data import Rows
+from gmmcore.mixture.dataset import Dataset
+from gmmcore.mixture.fit import Result, fit
+from gmmcore.mixture.model import algebra, scoring
+from gmmcore.mixture.model.mixture import Mixture
+from gmmcore.mixture.specification import Specification
+from gmmcore.mixture.stream.reservoir import Kept
+
+STANDARD_ERRORS = 3  # a long stream has dozens of reviews, and chance should win none
+
+
+class Verdict(NamedTuple):
+    result: Result  # for its scales and priors
+    better: Mixture | None  # with the running mixture's numbers
+
+
+def dataset(kept: Kept, wanted: Specification, threads: Threads) -> Dataset:
+    """Priors are weighed against the sample's own size, or spare components would fit its noise.
+
+    Fewer rows than components are repeated.
+    """
+    X, weights, _ = kept = kept.take(np.flatnonzero(kept.weights))
+    if wanted.conjugate:
+        weights = weights / (1 + kept.grain)
+    copies = -(-wanted.k // len(X))
+    rows = Rows(X.repeat(copies, axis=0), weights.repeat(copies))
+    return Dataset(rows, wanted.k, threads, gaps=True)
+
+
+def review(
+    kept: Kept, running: Mixture, wanted: Specification, search: bool, threads: Threads
+) -> Verdict:
+    """Climb from the running mixture and, with `search`, from where a new fit would start."""
+    data, wanted = dataset(kept, wanted, threads), wanted._replace(verbose=0, callback=None)
+    climbed = fit(data, wanted._replace(last=running), threads)
+    best, exact = climbed.run.mixture, not kept.grain
+
+    def scores(mixture: Mixture) -> Array:
+        rows = Rows(kept.X).with_gaps() if data.source.gaps else Rows(kept.X)
+        return scoring.log_densities(rows, threads, mixture._replace(posterior=None))
+
+    if search and wanted.k > 1:
+        found = fit(data, wanted._replace(fixed=()), threads).run
+        rival = found.mixture.select(algebra.matching(found.mixture, running))
+        if wanted.fixed:
+            held = {name: getattr(running, name) for name in wanted.fixed}
+            rival = rival._replace(**held)
+            start = rival.with_covariances(rival.covariances)
+            found = fit(data, wanted._replace(last=start), threads).run
+            rival = found.mixture
+        gain = found.objective - climbed.run.objective
+        if wanted.conjugate:  # the bound measures evidence, and so allows for chance itself
+            sure = gain > STANDARD_ERRORS**2 / 2
+        else:
+            sure = _sure_gain(kept, scores(rival), scores(best)) > 0
+        if gain > 0 and (exact or sure):
+            return Verdict(climbed, rival)
+    # Each parameter that is fitted to the sample gains half a nat of one of its rows by chance.
+    by_chance = running.n_free(wanted.fixed) / 2 * kept.grain
+    wins = exact or _sure_gain(kept, scores(best), scores(running)) > by_chance
+    return Verdict(climbed, best if wins else None)
+
+
+def _sure_gain(kept: Kept, scores: Array, others: Array) -> float:
+    """The gain in the stream's log-likelihood, less what the sampling of its rows could explain."""
+    gains = scores.astype(np.float64).clip(-1e100) - others.astype(np.float64).clip(-1e100)
+    total = (kept.weights * gains).sum()
+    deviations = kept.weights * (gains - total / kept.weights.sum())
+    error = math.hypot(*(deviations * np.sqrt(1 - kept.chances)).tolist())
+    return float(total - STANDARD_ERRORS * error)
+
+
+def drift(now: Mixture, then: Mixture) -> float:
+    """KL(now || then), of a row and its label."""
+    layout, shifts = now.layout, now.means - then.means
+    precisions = layout.precisions(then.precisions_cholesky)
+    if layout.correlated:
+        moments = now.covariances + shifts[:, :, None] * shifts[:, None, :]
+        traces = (moments * precisions).sum(axis=(1, 2))
+    else:
+        traces = ((now.variances + np.square(shifts)) * layout.variances(precisions)).sum(axis=1)
+    narrowing = layout.variances(now.precisions_cholesky) / layout.variances(
+        then.precisions_cholesky
+    )
+    d = shifts.shape[1]
+    divergences = (traces - d) / 2 + d * np.log(narrowing).mean(axis=1)
+    odds = (now.weights + 1e-300) / (then.weights + 1e-300)
+    return float((now.weights * (divergences + np.log(odds))).sum())
