@@ -10,14 +10,14 @@ from gmmcore._threads import Threads
 from gmmcore._types import Array
 from gmmcore.data import Rows, Source
 from gmmcore.data.survey import survey
-from gmmcore.mixture.components.gaussian import Form, Layout
+from gmmcore.mixture.components.gaussian import FULL, Form, Layout
 from gmmcore.mixture.components.uniform import Uniform
 from gmmcore.mixture.em.constraints import Resolution
 from gmmcore.mixture.em.priors import Conjugate
 from gmmcore.mixture.em.problem import Problem
 from gmmcore.mixture.em.statistics import one_group
 from gmmcore.mixture.search.objective import penalised_problem, plain_problem
-from gmmcore.mixture.search.scales import Filler, Sample, Scales, take_sample
+from gmmcore.mixture.search.scales import Filler, Sample, Scales, sample_size, take_sample
 from gmmcore.mixture.search.settings import SETTINGS
 from gmmcore.mixture.specification import Specification
 
@@ -28,15 +28,16 @@ class Dataset:
     What they learn from its sample is worked out on first use: a given start may need none of it.
     """
 
-    def __init__(self, source: Source, k: int, threads: Threads, gaps: bool = False) -> None:
+    def __init__(self, source: Source, k: int, threads: Threads, gaps: bool = False, layout: Layout = FULL) -> None:
         self.survey, self.k = survey(source, threads, gaps), k
         self.source = source if self.survey.complete else source.with_gaps()
+        self.size = sample_size(layout, k, source.n_features)
         self._sample: Sample | None = None
         self._scales: dict[Form, tuple[Scales, Resolution | None]] = {}
 
     def sample(self, threads: Threads) -> Sample:
         if self._sample is None:
-            self._sample = take_sample(self.source, self.survey, self.k, threads)
+            self._sample = take_sample(self.source, self.survey, self.k, self.size, threads)
         return self._sample
 
     def scales(self, layout: Layout, threads: Threads) -> tuple[Scales, Resolution | None]:

@@ -14,7 +14,7 @@ from gmmcore._machine import require_memory
 from gmmcore._progress import Progress, says_stop
 from gmmcore._restarts import best_of
 from gmmcore._threads import Threads
-from gmmcore._types import Seed
+from gmmcore._types import Array, Seed
 from gmmcore.data import Rows, in_memory
 from gmmcore.mixture.components.families import FAMILIES, Family
 from gmmcore.mixture.dataset import Dataset
@@ -25,7 +25,9 @@ from gmmcore.mixture.model import scoring
 from gmmcore.mixture.model.mixture import Mixture
 from gmmcore.mixture.search import starts
 from gmmcore.mixture.search.scales import balls, rows_needed
-from gmmcore.mixture.search.search import Search, Start
+from gmmcore.mixture.search.search import Search
+from gmmcore.mixture.search.strays import adopt_strays
+from gmmcore.mixture.search.kmeans import partitions
 from gmmcore.mixture.search.settings import SETTINGS
 from gmmcore.mixture.specification import Specification
 
@@ -145,44 +147,52 @@ class _Job:
 
     def _searcher(self, wanted: Specification, progress: Progress) -> Search:
         data, threads = self.data, self.threads
-        problem = data.on_sample(wanted, self.problem, threads)
-        scales = data.scales(wanted.family.layout, threads)[0]
-        return Search(problem, data.sample(threads), scales, threads, progress)
+        problem, count = data.on_sample(wanted, self.problem, threads), data.sample(threads).count
+        scales, d = data.scales(wanted.family.layout, threads)[0], data.source.n_features
+        free = wanted.k * (d + 1) + wanted.family.n_parameters(wanted.k, d)
+        tol = max(SETTINGS.tol, SETTINGS.noise * free / count)
+        return Search(problem, scales, tol, SETTINGS.margin / count, threads, progress)
 
     def _search(self, number: int, progress: Progress) -> Mixture | Statistics:
         data, wanted, threads = self.data, self.wanted, self.threads
         sample, layout, k = data.sample(threads), wanted.family.layout, wanted.k
-        if k == 1:
-            found = one_group(sample.filled, threads, layout, sample.centre)
-            return maximize(data.on_sample(wanted, self.problem, threads), found)
-        if self._too_few_values():
-            own = np.arange(len(sample.rows))
+        if k == 1 or self._too_few_values():
+            own = np.arange(len(sample.rows)) % k
             centres = np.tile(sample.centre, (k, 1))
             found = starts.by_labels(sample.filled, threads, layout, centres, own)
             return maximize(data.on_sample(wanted, self.problem, threads), found)
-        d, others = len(sample.centre), []
-        few = sample.count < SETTINGS.few * rows_needed(layout, k, d) * (1 if layout.shared else k)
-        if layout.correlated and d > 1 and (few or d > SETTINGS.wide):
-            plain = wanted._replace(family=FAMILIES["diag"], conjugate=None)
-            guide = self._best_on_sample(plain, number, [], progress)
-            if d > SETTINGS.wide and not wanted.conjugate:
-                return starts.by_likeliest(
-                    data.source, threads, layout, guide, data.filler(threads)
-                )
-            rows = self._searcher(wanted, progress).problem.source
-            others.append(
-                lambda _: starts.by_likeliest(rows, threads, layout, guide, data.filler(threads))
-            )
-        return self._best_on_sample(wanted, number, others, progress)
-
-    def _best_on_sample(
-        self, wanted: Specification, number: int, others: list[Start], progress: Progress
-    ) -> Mixture:
+        d, units = len(sample.centre), data.scales(layout, threads)[0].units
+        found = partitions(sample, units, k, (self.seed, number), threads, progress)
         search = self._searcher(wanted, progress)
-        best = search.improve(search.from_kmeans((self.seed, number), others)).mixture
-        if search.sample.share < 1 and not wanted.noise:
-            return search.adopt_strays(best, self.data.source, self.data.survey)
-        return best
+        wide = layout.correlated and d > SETTINGS.wide and not wanted.conjugate
+        best = None if wide else self._best_on_sample(search, found)
+        if layout.correlated and d > 1 and not wanted.conjugate and (best is None or self._short(best.mixture)):
+            plain = self._searcher(wanted._replace(family=FAMILIES["diag"]), progress)
+            guide = self._best_on_sample(plain, found).mixture
+            if best is None:
+                guide, fill = self._with_strays(plain, guide), data.filler(threads)
+                return starts.by_likeliest(data.source, threads, layout, guide, fill)
+            labels = scoring.labels(sample.rows, threads, guide)
+            safer = self._best_on_sample(search, [(guide.means, labels)])
+            best = best if search.beats(best, safer) else safer
+        return self._with_strays(search, best.mixture)
+
+    def _short(self, mixture: Mixture) -> bool:
+        rows = self.data.sample(self.threads).count * (1 if mixture.layout.shared else mixture.weights.min())
+        return rows < SETTINGS.few * rows_needed(mixture.layout, *mixture.means.shape)
+
+    def _best_on_sample(self, search: Search, found: list[tuple[Array, Array]]) -> Run:
+        filled, layout = self.data.sample(self.threads).filled, search.problem.family.layout
+        rows = Rows(filled.X, search.problem.source.weights)
+        begun = [starts.by_labels(rows, self.threads, layout, *partition) for partition in found]
+        if (first := search.best_run(begun)) is None:
+            return Run(maximize(search.problem, begun[0]), -np.inf, [], False)
+        return search.improve(first)
+
+    def _with_strays(self, search: Search, best: Mixture) -> Mixture:
+        if self.data.sample(self.threads).share == 1 or self.wanted.noise:
+            return best
+        return adopt_strays(search, best, self.data.source, self.data.survey, self.threads)
 
     def _past_saddle(self, run: Run, schedule: Schedule, progress: Progress) -> Run:
         """Components that nearly coincide sit on a saddle, where EM all but stops."""

@@ -13,13 +13,16 @@ cdef class Constraint:
 
 @cython.final
 cdef class FixedCovariances(Constraint):
+    """The values are repeated as far as there are covariances."""
     cdef vector[double] values
 
     def __cinit__(self, const double[::1] values):
         self.values.assign(&values[0], &values[0] + values.shape[0])
 
     cdef void restrict(self, Mixture* estimate, const Mixture* previous) noexcept nogil:
-        copy(estimate.covariances, self.values.data(), self.values.size())
+        cdef Py_ssize_t i
+        for i in range(estimate.shape.slots * estimate.shape.size):
+            estimate.covariances[i] = self.values[i % self.values.size()]
 
 
 @cython.final

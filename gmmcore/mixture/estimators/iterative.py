@@ -71,7 +71,7 @@ class IterativeMixture(MixtureModel):
         wanted = self._specification(source)
         with Threads(self.n_threads) as threads:
             check_memory(wanted.family, wanted.k, source.n_features, threads.count)
-            data = Dataset(source, wanted.k, threads, self._gaps)
+            data = Dataset(source, wanted.k, threads, self._gaps, wanted.family.layout)
             if warm:
                 bound = getattr(self, "lower_bound_", -math.inf)
                 wanted = wanted._replace(last=self._last_fit(), last_bound=bound)

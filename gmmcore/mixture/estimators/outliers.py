@@ -18,7 +18,7 @@ from gmmcore.mixture.estimators.iterative import IterativeMixture
 from gmmcore.mixture.fit import Result
 from gmmcore.mixture.model import scoring
 from gmmcore.mixture.model.mixture import Mixture
-from gmmcore.mixture.search.scales import rows_needed, sample_size
+from gmmcore.mixture.search.scales import rows_needed
 from gmmcore.mixture.specification import Callback, Specification
 
 THRESHOLD_VALUES = 2**21  # in the sample that sets the threshold for data that is not in memory
@@ -115,8 +115,8 @@ class MixtureOutlierDetector(IterativeMixture):
 
     def _results(self, result: Result, threads: Threads) -> dict[str, Any]:
         source, survey, mixture = result.data.source, result.data.survey, result.run.mixture
-        k, d = mixture.means.shape
-        size = max(THRESHOLD_VALUES // d, sample_size(k, d))
+        d = source.n_features
+        size = max(THRESHOLD_VALUES // d, result.data.size)
         rows = rows_or_sample(source, survey, size, None, threads)
         rows = rows.with_gaps() if source.gaps else rows
         # A component that has closed in on a few outliers would make them the most normal rows.

@@ -38,33 +38,37 @@ Move = tuple[Change, ...]  # it leaves no more components than it found
 class Moves:
     """The moves from one mixture, priced on the problem's rows."""
 
-    def __init__(self, problem: Problem, mixture: Mixture, scales: Scales, threads: Threads):
+    def __init__(self, problem: Problem, mixture: Mixture, scales: Scales, tol: float, thorough: bool, threads: Threads):
         self.mixture, self.may_prune = mixture, problem.conjugate is not None
         rows, k, box = problem.source, problem.k, mixture.noise and mixture.noise.box
         assert isinstance(rows, Rows)
         X = scoring.imputed(rows, threads, mixture) if rows.gaps else rows.X
         precision = fastest(mixture, rows).precision if lanes(problem) == "float32" else "float64"
-        kernel = load_mixture(precision)
+        kernel, weights = load_mixture(precision), rows.weights
+        if box is not None:  # the moves see only what the background leaves
+            kept = np.flatnonzero(scoring.labels(rows, threads, mixture) >= 0)
+            X, weights = (X[kept], weights[kept]) if len(kept) else (X, weights)
         expectation = kernel.Expectation(
-            mixture.layout.form, k, problem.negligible, box is not None, False, None
+            mixture.layout.form, k, problem.negligible, False, False, None
         )
-        expectation.lend(X, rows.weights, box)
+        expectation.lend(X, weights, None)
         units, floors = np.sqrt(scales.units), scales.floors
         self.prices = priced = kernel.Moves(
             expectation,
             problem.maximization(precision),
-            flat_arrays(mixture),
+            flat_arrays(mixture.with_noise(None)),
             units,
             floors,
             SETTINGS.local_steps,
-            SETTINGS.tol,
+            tol,
         )
-        priced.skip = SETTINGS.skip
+        priced.skip = SETTINGS.skip if thorough else 30
         rivals = priced.rivals.tolist()
         self.pairs = [(c, r) for c, r in enumerate(rivals) if c < r or rivals[r] != c]
-        jobs = np.array([(c, RESPLIT) for c, _ in self.pairs] + [(c, SPLIT) for c in range(k)])
+        jobs = np.array([(c, RESPLIT if thorough else MERGE) for c, _ in self.pairs] + [(c, SPLIT) for c in range(k)])
         size = block_size(len(jobs), 40 * step_work(problem) / k**2)
         threads.in_blocks(lambda place: priced.examine(jobs[place]), len(jobs), size)
+        self.splits, self.frees, self.resplits = self._changes()
 
     def _changes(self) -> tuple[list[Change], list[Change], list[Change]]:
         """Splits, ways to free a component, and fresh splits of pairs; each the best first."""
@@ -79,9 +83,14 @@ class Moves:
             changes.sort(reverse=True)
         return splits, frees, resplits
 
-    def candidates(self, margin: float) -> list[Mixture]:
-        """The mixtures that are worth a short run: all sure moves at once, then single ones."""
-        splits, frees, resplits = self._changes()
+    def sure(self, margin: float) -> Mixture | None:
+        """The mixture after all the moves that gain as they are."""
+        moves = self._sure_moves(self.splits, self.frees, self.resplits, margin)
+        return self._apply(sum(moves, ())) if moves else None
+
+    def hopeful(self, margin: float) -> list[Mixture]:
+        """The mixtures, one move away, that might gain once all components have adjusted."""
+        splits, frees, resplits = self.splits, self.frees, self.resplits
         most = SETTINGS.trials
         singles: list[Move] = [(change,) for change in resplits[:most]]
         singles += [
@@ -94,9 +103,6 @@ class Moves:
             singles += [(free,) for free in frees if self._in_use(free)][:most]
         singles.sort(key=_hope, reverse=True)
         moves = _distinct(move for move in singles if _hope(move) > margin)
-        together = self._sure_moves(splits, frees, resplits, margin)
-        if len(together) > 1:
-            moves.insert(0, sum(together, ()))
         return [self._apply(move) for move in moves[:most]]
 
     def _in_use(self, free: Change) -> bool:

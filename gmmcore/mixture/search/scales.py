@@ -66,14 +66,13 @@ def rows_needed(layout: Layout, k: int, d: int) -> int:
     return (k if layout.shared else 1) + (d if layout.correlated else 1)
 
 
-def sample_size(k: int, d: int) -> int:
-    wanted = max(SETTINGS.sample_rows, SETTINGS.rows_per_column * k * (d + 1))
+def sample_size(layout: Layout, k: int, d: int) -> int:
+    wanted = max(SETTINGS.sample_rows, SETTINGS.rows_per_column * k * max(rows_needed(layout, 1, d), 8))
     return max(min(wanted, SETTINGS.sample_values // d), 2 * SETTINGS.rows_per_column * k)
 
 
-def take_sample(source: Source, survey: Survey, k: int, threads: Threads) -> Sample:
+def take_sample(source: Source, survey: Survey, k: int, size: int, threads: Threads) -> Sample:
     """It is the same for any seed, and so is the objective."""
-    size = sample_size(k, source.n_features)
     rows = filled = draw_sample(source, survey, size, 0, threads)
     if source.gaps:
         informative = ~np.isnan(rows.X).all(axis=1)

@@ -1,0 +1,44 @@
+"""One pass over all rows, for far groups that the sample missed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gmmcore._threads import Threads
+from gmmcore.data import Rows, Source
+from gmmcore.data.extremes import lowest_rows
+from gmmcore.data.sampling import distinct, join
+from gmmcore.data.survey import Survey
+from gmmcore.mixture.model import scoring
+from gmmcore.mixture.model.mixture import Mixture
+from gmmcore.mixture.search.search import Search
+from gmmcore.mixture.search.settings import SETTINGS
+
+
+def adopt_strays(
+    search: Search, best: Mixture, whole: Source, survey: Survey, threads: Threads
+) -> Mixture:
+    """Add the rows that are far less likely than the sample's, and offer them components."""
+    rows = search.problem.source
+    assert isinstance(rows, Rows)
+    # Small components may stand for groups that the sample barely touched: leave them out.
+    large = best.weights >= min(SETTINGS.ties / len(rows), best.weights.max())
+    bulk = best._replace(posterior=None).select(np.flatnonzero(large))
+    scores = scoring.log_densities(rows, threads, bulk)
+    # Rows that a fit has not seen score lower, by a nat for each parameter a sampled row.
+    margin = SETTINGS.stray_margin + bulk.n_free() / len(scores)
+    rank = min(SETTINGS.ties, len(scores) - 1)
+    below = float(np.partition(scores, rank)[rank]) - margin
+    score = partial(scoring.log_densities, mixture=bulk)
+    strays = lowest_rows(whole, score, SETTINGS.strays, threads, below)
+    if not len(strays):
+        return best
+    # The sample's own strays give way to the complete set, unless that was cut short.
+    kept = rows.take(np.flatnonzero(scores >= below)) if len(strays) < SETTINGS.strays else rows
+    share = rows.weight / survey.weight
+    joined = distinct(join([kept, Rows(strays.X, strays.each_weight() * share)]), survey)
+    problem = replace(search.problem, source=joined.with_gaps() if rows.gaps else joined)
+    return replace(search, problem=problem, margin=search.margin * len(rows) / survey.n).improve_from(best)
