@@ -1,5 +1,7 @@
 """Plain NumPy versions of what the kernels compute, and data with known answers."""
 
+import tracemalloc
+
 import numpy as np
 from scipy.special import logsumexp
 
@@ -126,3 +128,13 @@ def step_with_gaps(X, row_weights, *mixture):
     seconds = np.einsum("nk,nkij->kij", shares, spreads + gaps[..., None] * gaps[..., None, :])
     covariances = restrict(seconds / counts[:, None, None], counts, mixture[-1])
     return row_weights @ scores, counts / counts.sum(), means, covariances
+
+
+def peak_bytes(call):
+    """The most memory that NumPy and Python hold during a call, beyond what they held before."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -1,8 +1,23 @@
+from collections.abc import Callable
 from typing import Protocol
 
 from gmmcore._types import Array
 
+class Matching:
+    matches: Array
+    def __init__(
+        self,
+        n: int,
+        m: int,
+        costs: Array | Callable[[int], Array],
+        starts: Array | None,
+        columns: Array | None,
+        forfeit: float,
+    ) -> None: ...
+    def advance(self, rows: Array) -> int: ...
+
 class Module(Protocol):
+    Matching: type[Matching]
     def two_nearest(
         self,
         points: Array,

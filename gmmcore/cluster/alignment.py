@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import lru_cache
+
 import numpy as np
 
+from gmmcore._kernels import load_pairwise
+from gmmcore._threads import SERIAL
 from gmmcore._types import Array, Data
+from gmmcore.cluster import centres as measure
+from gmmcore.data import Rows
 from gmmcore.data.labels import Labels, as_labels, overlaps
+
+REMEMBERED_COSTS = 2**23
 
 
 def matching_order(costs: Array) -> Array:
@@ -14,12 +23,33 @@ def matching_order(costs: Array) -> Array:
     `costs` has a row for each cluster and a column for each earlier one. Clusters without a
     match, or whose match's number is k or more, fill the numbers that are left.
     """
-    from scipy.optimize import linear_sum_assignment
+    k, m = costs.shape
+    return _order(k, m, np.ascontiguousarray(costs if k <= m else costs.T, np.float64).__getitem__)
 
-    k = len(costs)
-    clusters, numbers = linear_sum_assignment(costs)
-    order = np.full(k, -1)
-    order[numbers[numbers < k]] = clusters[numbers < k]
+
+def order_of_centres(centres: Array, earlier: Array) -> Array:
+    """`matching_order` by distance, with no whole table of the costs if that is large."""
+    fewer, more = sorted([centres, earlier], key=len)
+    others = Rows(np.asfortranarray(more))
+
+    @lru_cache(REMEMBERED_COSTS // len(more))
+    def line(c: int) -> Array:  # concave, so one far centre displaces no others
+        return np.sqrt(measure.distances(others, SERIAL, fewer[c, None])[:, 0])
+
+    return _order(len(centres), len(earlier), line)
+
+
+def _order(k: int, m: int, line: Callable[[int], Array]) -> Array:
+    """`line(i)` has the costs for one of the k clusters or, if they are fewer, of the m earlier."""
+    matching = load_pairwise().Matching(min(k, m), max(k, m), line, None, None, np.inf)
+    for row in np.arange(min(k, m))[:, None]:  # such costs seldom tie, so one at a time
+        matching.advance(row)
+    matches, order = matching.matches, np.full(k, -1)
+    if k <= m:
+        kept = np.flatnonzero((matches >= 0) & (matches < k))
+        order[matches[kept]] = kept
+    else:
+        order[:m] = matches
     order[order < 0] = np.setdiff1d(np.arange(k), order)
     return order
 
@@ -54,18 +84,17 @@ def align_labels(labels: Data, reference: Data) -> Array:
 
 
 def _is_noise(labels: Labels) -> Array:
-    return np.array([value == -1 for value in labels.values.tolist()], bool)
+    return np.asarray(labels.values.astype(object) == -1, bool)
 
 
 def _best_matches(ours: Labels, theirs: Labels) -> Array:
     """For each of our clusters c, one of their m, or m + c; so that the overlaps are greatest."""
-    from scipy.sparse import csr_matrix
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-
     k, m = len(ours.values), len(theirs.values)
     mine, other, counts = overlaps(ours, theirs)
     kept = ~_is_noise(ours)[mine] & ~_is_noise(theirs)[other]
-    # Each cluster also has a column of its own, which is worth less than any overlap.
-    cells = np.append(mine[kept], np.arange(k)), np.append(other[kept], m + np.arange(k))
-    worth = csr_matrix((np.append(counts[kept] + 1.0, np.ones(k)), cells), (k, m + k))
-    return min_weight_full_bipartite_matching(worth, maximize=True)[1]
+    starts, columns = mine[kept].searchsorted(np.arange(k + 1)), other[kept].astype(np.intp)
+    matching = load_pairwise().Matching(k, m, -1.0 * counts[kept], starts, columns, 0.0)
+    waiting = np.arange(k)
+    while len(waiting):
+        waiting = waiting[: matching.advance(waiting)]
+    return np.where(matching.matches >= 0, matching.matches, m + np.arange(k))

@@ -11,12 +11,12 @@ import numpy as np
 from gmmcore import _arguments
 from gmmcore._estimator import Estimator, weight_argument
 from gmmcore._progress import Progress, says_stop
-from gmmcore._threads import SERIAL, Threads
+from gmmcore._threads import Threads
 from gmmcore._types import Array, Callback, Data, Seed
 from gmmcore.cluster import centres as measure
-from gmmcore.cluster.alignment import matching_order
+from gmmcore.cluster.alignment import order_of_centres
 from gmmcore.cluster.seeding import greedy_seeds, random_seeds, seeding_lanes
-from gmmcore.data import Rows, Source
+from gmmcore.data import Source
 from gmmcore.data.rows import LARGEST
 from gmmcore.data.sampling import rows_or_sample
 from gmmcore.data.survey import Survey
@@ -63,8 +63,7 @@ class CentreClusterer(Clusterer):
         earlier = np.asarray(
             other.means_ if hasattr(other, "means_") else other.cluster_centers_, float
         )
-        gaps = measure.distances(Rows(self._centres), SERIAL, earlier)
-        order = matching_order(np.sqrt(gaps))  # concave, so one far centre displaces no others
+        order = order_of_centres(self._centres, earlier)
         changes = {
             name: vars(self)[name][order] for name in self._per_cluster if name in vars(self)
         }

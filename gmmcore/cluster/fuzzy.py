@@ -10,11 +10,12 @@ import numpy as np
 from gmmcore import _arguments
 from gmmcore._kernels import load_centroids
 from gmmcore._progress import Progress
-from gmmcore._threads import SERIAL, Threads
+from gmmcore._threads import Threads
 from gmmcore._types import Array, Callback, Data, Seed
 from gmmcore.cluster import centres as measure
 from gmmcore.cluster.assignment import assignment_sums, moved_by
 from gmmcore.cluster.base import CentreClusterer
+from gmmcore.cluster.swaps import closest_pair
 from gmmcore.data import Rows, Source, as_source, in_memory
 from gmmcore.data.survey import Survey, survey
 from gmmcore.exceptions import ConvergenceWarning, DegenerateDataWarning, warn
@@ -128,7 +129,7 @@ class FuzzyCMeans(CentreClusterer):
             labelled = {}
             if in_memory(source):
                 labelled["labels_"] = measure.nearest(source, threads, best.centres)
-        self._warn_about(best)
+            self._warn_about(best, threads)
         return self._publish(
             source.n_features,
             source.names,
@@ -177,11 +178,9 @@ class FuzzyCMeans(CentreClusterer):
             centres = moved
             stopped = observe is not None and bool(observe(len(history), centres))
 
-    def _warn_about(self, run: _Run) -> None:
-        gaps = measure.distances(Rows(run.centres), SERIAL, run.centres)
-        np.fill_diagonal(gaps, np.inf)
-        a, b = np.unravel_index(gaps.argmin(), gaps.shape)
-        if gaps[a, b] <= COINCIDENT * np.sqrt(run.spread):
+    def _warn_about(self, run: _Run, threads: Threads) -> None:
+        a, b, gap = closest_pair(run.centres, threads)
+        if gap <= COINCIDENT * np.sqrt(run.spread):
             warn(
                 DegenerateDataWarning,
                 f"Centres {a} and {b} have collapsed together, as happens when m is too high for "

@@ -9,8 +9,10 @@ import numpy as np
 from gmmcore._kernels import load_pairwise
 from gmmcore._threads import Threads
 from gmmcore._types import Array
+from gmmcore.data import Rows
 from gmmcore.data.labels import grouped
-from gmmcore.data.spaces import Metric, Space, in_runs
+from gmmcore.data.spaces import Metric, Space, embed, in_runs
+from gmmcore.data.survey import survey
 
 BATCH = 192  # candidates that are tried at once, of which the best is swapped in
 
@@ -27,6 +29,18 @@ def two_nearest(space: Space, queries: Array, others: Array, threads: Threads) -
 
     in_runs(find, len(queries), (len(others) + 8) * space.pair_work, threads)
     return results
+
+
+def closest_pair(centres: Array, threads: Threads) -> tuple[int, int, float]:
+    """The two nearest centres and their distance, which is infinite if there is only one."""
+    everyone, rows = np.arange(len(centres)), Rows(centres)
+    space = Space(
+        embed(centres, Metric.EUCLIDEAN), Metric.EUCLIDEAN, survey(rows, threads, whole=False)
+    )
+    gaps = two_nearest(space, everyone, everyone, threads)[2]
+    a = int(gaps.argmin())  # the first of the two
+    b = two_nearest(space, everyone[a : a + 1], everyone[a + 1 :], threads)[0]
+    return a, a + 1 + int(b[0]), float(gaps[a])
 
 
 def spread_seeds(

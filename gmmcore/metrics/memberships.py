@@ -11,6 +11,7 @@ from gmmcore._kernels import load_centroids
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data
 from gmmcore.cluster import centres as measure
+from gmmcore.cluster.swaps import closest_pair
 from gmmcore.data import Rows, all_rows
 from gmmcore.data.survey import survey
 
@@ -75,19 +76,27 @@ def xie_beni_index(
         raise ValueError(
             f"memberships must have {len(rows)} rows and 2 or more columns, not {shares.shape}."
         )
-    if centers is None:
-        shares = shares[:, shares.any(axis=0)]  # a cluster without members has no centre
-        k = shares.shape[1]
-        origin, raised = survey(rows, SERIAL).origin, shares**m
-        centers = origin + raised.T @ (rows.X - origin) / raised.sum(axis=0)[:, None]
-    centres = _arguments.array("centers", centers, (k, d))
-
-    def objective(block: Rows, place: slice) -> float:
-        distances = measure.distances(block, SERIAL, centres)
-        return float(np.einsum("nk,nk,nk->", shares[place] ** m, distances, distances))
-
     with Threads(n_threads) as threads:
+        if centers is None:
+            shares = shares[:, shares.any(axis=0)]  # a cluster without members has no centre
+            centers = _fuzzy_means(rows, shares, m, threads)
+        centres = _arguments.array("centers", centers, (shares.shape[1], d))
+
+        def objective(block: Rows, place: slice) -> float:
+            distances = measure.distances(block, SERIAL, centres)
+            return float(np.einsum("nk,nk,nk->", shares[place] ** m, distances, distances))
+
         total = rows.blocks(objective, 40 * k + measure.row_work(centres), threads)
-    gaps = measure.distances(Rows(centres), SERIAL, centres)
-    np.fill_diagonal(gaps, np.inf)
-    return total / (n * float(gaps.min()) ** 2) if gaps.min() else math.inf
+        gap = closest_pair(centres, threads)[2]
+    return total / (n * gap**2) if gap else math.inf
+
+
+def _fuzzy_means(rows: Rows, shares: Array, m: float, threads: Threads) -> Array:
+    origin = survey(rows, threads).origin
+
+    def add_block(block: Rows, place: slice) -> Array:
+        raised = shares[place].astype(np.float64) ** m
+        return raised.T @ np.column_stack([block.X - origin, np.ones(len(block))])
+
+    sums = rows.blocks(add_block, shares.shape[1] * (rows.n_features + 40), threads)
+    return origin + sums[:, :-1] / sums[:, -1:]

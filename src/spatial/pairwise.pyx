@@ -1,11 +1,17 @@
 """Jobs that need all pairs of distances, made on the fly: a strip of points against the others."""
 cimport cython
 from libc.math cimport INFINITY
+from libcpp.algorithm cimport pop_heap, push_heap
+from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
 from metric cimport *
 from simd cimport *
 from tiles cimport *
+
+import numpy as np
+
+include "matching.pxi"
 
 cdef enum:
     QUERIES = STRIP * WIDTH
