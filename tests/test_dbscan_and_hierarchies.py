@@ -1,12 +1,11 @@
 """DBSCAN and agglomerative clustering as users meet them."""
 
 import re
-import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import blobs, same_partition, squared_distances
+from oracles import blobs, peak_bytes, same_partition, squared_distances
 from scipy.cluster.hierarchy import fcluster
 from sklearn import cluster, datasets, neighbors
 
@@ -120,11 +119,7 @@ def test_any_thread_count_gives_the_same_tree_among_ties(method):
 @pytest.mark.parametrize("d", [2, 30])
 def test_under_a_quarter_of_the_matrix_is_held(method, d):
     data = np.random.default_rng(0).normal(size=(4000, d))
-    tracemalloc.start()
-    linkage(data, method)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8 * len(data) ** 2 / 2 / 4
+    assert peak_bytes(lambda: linkage(data, method)) < 8 * len(data) ** 2 / 2 / 4
 
 
 def test_refusals_name_the_cause():

@@ -15,7 +15,8 @@ from gmmcore.cluster.base import Clusterer
 from gmmcore.cluster.density import Reach
 from gmmcore.cluster.eps import quick_eps
 from gmmcore.cluster.graph import as_graph, cluster_graph, cluster_matrix
-from gmmcore.data import Rows, all_rows
+from gmmcore.cluster.tree import indexable_rows, require_few_enough
+from gmmcore.data import Rows
 from gmmcore.data.spaces import Metric, Space, as_space, embed, metric_named
 from gmmcore.data.survey import survey
 from gmmcore.data.validation import as_weights, require_weight
@@ -103,7 +104,7 @@ class DBSCAN(Clusterer):
         _arguments.choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
         _arguments.integer("leaf_size", self.leaf_size, 1)
         graph = as_graph(X) if metric == Metric.PRECOMPUTED and hasattr(X, "tocsr") else None
-        rows = all_rows("DBSCAN", X if graph is None else np.broadcast_to(0.0, graph.shape))
+        rows = indexable_rows("DBSCAN", X if graph is None else np.broadcast_to(0.0, graph.shape))
         weights = (
             None if sample_weight is None else as_weights(sample_weight, len(rows), signed=True)
         )
@@ -166,10 +167,17 @@ def _predict(
 ) -> Array:
     if not len(rows):
         return np.empty(0, np.intp)
+    require_few_enough(rows.X)
     space = as_space(rows, metric, threads, square=False)
     if metric == Metric.PRECOMPUTED or not len(cores):
-        near = (space.points[:, cores if len(cores) else []] <= np.float64(eps)).nonzero()
-        return _lowest(len(rows), near[0], labels[near[1]])
+        out = np.empty(len(rows), np.intp)
+
+        def label_block(block: Rows, place: slice) -> None:
+            near = (block.X[:, cores if len(cores) else []] <= np.float64(eps)).nonzero()
+            out[place] = _lowest(len(block), near[0], labels[near[1]])
+
+        rows.blocks(label_block, 100 * (len(cores) + 1), threads)
+        return out
     known = Space(embed(cores, metric), metric, survey(Rows(cores), threads) + space.survey)
     return Reach(known.points, metric, eps, known.box, threads).attach(labels, space.points)
 

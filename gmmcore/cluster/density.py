@@ -64,16 +64,18 @@ class Reach:
         by_place = None if weights is None else weights[tree.rows].astype(np.float64)
         mixed_signs = by_place is not None and bool(by_place.min() < 0)
         find_cores = partial(density.find_cores, by_place, min_samples, mixed_signs)
-        over_leaves(find_cores, tree, self.threads, stage(0))
+        mean_weight = 1.0 if by_place is None else float(by_place.mean())
+        neighbours = tree.n if mixed_signs else min_samples / max(mean_weight, min_samples / tree.n)
+        over_leaves(find_cores, tree, self.threads, neighbours, stage(0))
         density.prepare_links()
         over_leaves(density.link_within, tree, self.threads)
-        over_leaves(density.link_between, tree, self.threads, stage(1))
+        over_leaves(density.link_between, tree, self.threads, neighbours, stage(1))
         density.number(labels)
         cores = np.flatnonzero(labels >= 0)
         if 0 < len(cores) < tree.n:
             density.take_labels(labels)
             attach = partial(density.attach, tree, self.points, out=labels)
-            over_leaves(attach, tree, self.threads, stage(2))
+            over_leaves(attach, tree, self.threads, neighbours, stage(2))
         progress.show(100)
         return Clusters(labels, cores)
 
@@ -81,7 +83,8 @@ class Reach:
         """For new points, the lowest of the `labels` of the tree's points in reach, or -1."""
         out, home = np.full(len(points), -1, np.intp), self._plant(points)
         self.density.take_labels(labels)
-        over_leaves(partial(self.density.attach, home, points, out=out), home, self.threads)
+        attach = partial(self.density.attach, home, points, out=out)
+        over_leaves(attach, home, self.threads, searched=self.tree)
         return out
 
 

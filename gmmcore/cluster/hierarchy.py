@@ -17,6 +17,7 @@ from gmmcore._types import Array, Data
 from gmmcore.cluster import merging
 from gmmcore.cluster.base import Clusterer
 from gmmcore.cluster.merging import Linkage
+from gmmcore.cluster.tree import indexable_rows
 from gmmcore.data import Rows, all_rows
 from gmmcore.data.spaces import Metric, as_space, metric_named, require_square
 from gmmcore.data.survey import survey
@@ -57,7 +58,9 @@ def linkage(
     kind = LINKAGES[_arguments.choice("method", method, LINKAGES)]
     condensed = not callable(X) and np.ndim(X) == 1
     measure = Metric.PRECOMPUTED if condensed else metric_named(metric)
-    rows = all_rows("linkage", np.reshape(X, (-1, 1)) if condensed else X)
+    rows = (
+        all_rows("linkage", np.reshape(X, (-1, 1))) if condensed else indexable_rows("linkage", X)
+    )
     n = (1 + math.isqrt(1 + 8 * len(rows))) // 2 if condensed else len(rows)
     if n < 2:
         raise ValueError("A hierarchy needs at least 2 rows, but X has 1 sample.")
@@ -95,18 +98,39 @@ def _working_matrix(rows: Rows, n: int, condensed: bool, kind: Linkage, threads:
     if (least := measured.low.min()) < -1e-6 * min(1, measured.high.max()):
         what = "A 1D X is a condensed matrix" if condensed else "X is a matrix of distances"
         raise ValueError(f"Negative values in data: {what}, but has negative values: {least:.3g}.")
-    if not condensed:
-        matrix = np.concatenate([rows.X[i, i + 1 :] for i in range(n)], dtype=np.float64)
-        return np.square(matrix, out=matrix) if kind == Linkage.WARD else matrix
-    if kind == Linkage.SINGLE:
+    if condensed and kind == Linkage.SINGLE:
         return np.require(rows.X[:, 0], np.float64, ["C", "A"])
-    matrix, write = np.empty(len(rows)), np.square if kind == Linkage.WARD else np.positive
+    matrix, write = np.empty(n * (n - 1) // 2), np.square if kind == Linkage.WARD else np.positive
 
     def copy_block(block: Rows, place: slice) -> None:
-        write(block.X[:, 0], out=matrix[place], dtype=np.float64)
+        if condensed:
+            write(block.X[:, 0], out=matrix[place], dtype=np.float64)
+            return
+        for i, line in enumerate(block.X, place.start):
+            start = i * (2 * n - i - 1) // 2
+            write(line[i + 1 :], out=matrix[start : start + n - 1 - i], dtype=np.float64)
 
-    rows.blocks(copy_block, 16, threads)
+    rows.blocks(copy_block, 16 * rows.n_features, threads)
     return matrix
+
+
+def as_linkage(name: str, tree: Data) -> Array:
+    """A user's linkage matrix, checked to describe a tree."""
+    Z = np.ascontiguousarray(_arguments.array(name, tree))
+    if Z.ndim != 2 or Z.shape[1] != 4 or not len(Z):
+        raise ValueError(f"{name} must be a fitted AgglomerativeClustering or a linkage matrix.")
+    parts, n = Z[:, :2], len(Z) + 1
+    used, invalid = np.sort(parts, axis=None), f"{name} is not a valid linkage matrix"
+    if not np.array_equal(used, np.arange(2 * n - 2)):
+        cause = f"its first two columns must hold each of 0 to {2 * n - 3} once"
+        if np.array_equal(used, np.arange(1, 2 * n - 1)):
+            cause = "it numbers the rows from 1. Subtract 1 from its first two columns"
+        raise ValueError(f"{invalid}: {cause}.")
+    if (early := parts.max(axis=1) >= n + np.arange(n - 1)).any():
+        raise ValueError(f"{invalid}: row {early.argmax()} uses a cluster before it is formed.")
+    if Z[:, 2:].min() < 0:
+        raise ValueError(f"{invalid}: it has negative distances or sizes.")
+    return Z
 
 
 def cut_tree(Z: Array, k: int, with_merges: bool = False) -> Array:
@@ -192,7 +216,7 @@ class AgglomerativeClustering(Clusterer):
         _arguments.flag("compute_distances", self.compute_distances)
         if self.compute_full_tree != "auto":
             _arguments.flag("compute_full_tree", self.compute_full_tree)
-        rows = all_rows("AgglomerativeClustering", X)
+        rows = indexable_rows("AgglomerativeClustering", X)
         _check_cut(self.n_clusters, self.distance_threshold, max(len(rows), 2))
         Z = linkage(rows, self.linkage, self.metric, verbose=self.verbose, n_threads=self.n_threads)
         k = _count(Z, self.n_clusters, self.distance_threshold)

@@ -6,21 +6,21 @@ import math
 from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gmmcore._blocks import LEAST_WORK, MOST_WORK
+from gmmcore._blocks import MOST_WORK, block_size
 from gmmcore._kernels import load_neighbors, load_pairwise
 from gmmcore._machine import require_memory, total_memory
 from gmmcore._threads import Threads
 from gmmcore._types import Array
-from gmmcore.cluster.tree import build_tree, over_leaves
+from gmmcore.cluster.tree import build_tree, over_leaves, spanning_edges
 from gmmcore.data.labels import as_labels
-from gmmcore.data.spaces import Space
+from gmmcore.data.spaces import QUERY_MULTIPLE, Space
 
 if TYPE_CHECKING:
-    from gmmcore._kernels.neighbors import Merger, Tree
+    from gmmcore._kernels.neighbors import Means, Merger, Tree
 
 Show = Callable[[int], None]  # is told how many merges have been made
 
@@ -33,6 +33,8 @@ TINY_MATRIX, SMALL_MATRIX = 200, 600  # clusters
 # Ward and single linkage search more cheaply than the other two, and need more columns for that.
 MANY_COLUMNS, VERY_MANY_COLUMNS, MODEST_MATRIX = 32, 96, 7000
 MATRIX_WORK = 250  # what an entry of the matrix costs over its life
+LINE_WORK = 100  # what it costs to fetch a value of a cluster from anywhere in memory
+FEW = 25  # a round that merges fewer than one cluster in so many is not worth repeating
 FEW_POINTS = 32  # in a cluster whose neighbour is still cheap to find in the tree
 
 
@@ -90,79 +92,54 @@ def on_points(space: Space, linkage: Linkage, threads: Threads, show: Show) -> A
 
 
 def _single(space: Space, threads: Threads, show: Show) -> Array:
-    tree = build_tree(space.points, space.metric, threads)
-    spanning, components = load_neighbors("float64").Spanning(tree), tree.n
-    while components > 1:
-        over_leaves(spanning.search, tree, threads)
-        components = spanning.merge()
-        show(tree.n - components)
-    spanning.edges[:, 2] = space.metric.from_sums(spanning.edges[:, 2])
-    return spanning.edges
-
-
-class _Means(NamedTuple):
-    """Ward's clusters. A mean is an offset from one of its rows, which keeps it accurate."""
-
-    rows: Array
-    anchors: Array
-    offsets: Array
-    sizes: Array  # 0 once merged away
-    nearest: Array  # -1 where it is not known
-
-    def mutual_pairs(self, tree: Tree, threads: Threads) -> Array:
-        """The first of each two clusters that are each other's nearest."""
-        nearest, everyone = self.nearest, np.arange(tree.n)
-        search = partial(
-            load_neighbors("float64").ward_nearest, tree, self.sizes[tree.rows], nearest
-        )
-        over_leaves(partial(search, smallest=self.sizes.min()), tree, threads)
-        return np.flatnonzero((nearest[nearest] == everyone) & (nearest > everyone))
-
-    def merge_pairs(self, a: Array) -> Array:
-        rows, anchors, offsets, sizes, nearest = self
-        b = nearest[a]
-        gaps = (anchors[b] - anchors[a]) + (offsets[b] - offsets[a])
-        share = sizes[b] / (sizes[a] + sizes[b])
-        squares = 2 * sizes[a] * share * np.einsum("nd,nd->n", gaps, gaps)
-        offsets[a] += gaps * share[:, None]
-        sizes[a], sizes[b] = sizes[a] + sizes[b], 0
-        # A merged cluster is never nearer than both its parts, so other neighbours stand.
-        numbers = np.cumsum(sizes > 0) - 1
-        numbers[a] = numbers[b] = -1
-        nearest[:] = numbers[nearest]
-        return np.column_stack([rows[a], rows[b], squares])
-
-    def merge_by_chain(self, tree: Tree, count: int, show: Show, done: int) -> Array:
-        chain = load_neighbors("float64").WardChain(tree, self.anchors, self.offsets, self.sizes)
-        merges = _run(chain, count, show, done)
-        self.sizes[tree.rows], self.nearest[:] = chain.cluster_sizes(), -1
-        return _renamed(merges, self.rows[tree.rows])
-
-    def survivors(self) -> _Means:
-        kept = np.flatnonzero(self.sizes)
-        return _Means(*(part.take(kept, axis=0) for part in self))
+    edges = spanning_edges(build_tree(space.points, space.metric, threads), threads, show)
+    edges[:, 2] = space.metric.from_sums(edges[:, 2])
+    return edges
 
 
 def _ward(space: Space, threads: Threads, show: Show) -> Array:
-    """Merge all mutual nearest neighbours at once, round after round.
+    """Merge equal rows, and then all mutual nearest neighbours at once, round after round.
 
     Ties or ever-growing gaps can leave few such pairs. Then a chain halves the clusters instead.
     """
-    n, parts, anchors = len(space.points), [], space.points - _exact_origin(space)
-    means = _Means(np.arange(n), anchors, np.zeros(anchors.shape), np.ones(n), np.full(n, -1))
-    while (m := len(means.rows)) > 1:
-        tree = build_tree(means.anchors + means.offsets, space.metric, threads)
-        if m > SMALL_MATRIX and len(pairs := means.mutual_pairs(tree, threads)) > m / 25:
-            parts.append(means.merge_pairs(pairs))
-        else:
-            parts.append(
-                means.merge_by_chain(tree, m // 2 if m > SMALL_MATRIX else m - 1, show, n - m)
-            )
-        means = means.survivors()
-        show(n - len(means.rows))
-    merges = np.concatenate(parts)
-    merges[:, 2] = np.sqrt(merges[:, 2])
-    return merges
+    n, origin, kernel = len(space.points), _exact_origin(space), load_neighbors("float64")
+    means = kernel.Means(space.points, origin)
+
+    def over_lines(task: Callable[[int, int], None], m: int) -> None:
+        size = block_size(m, LINE_WORK * (len(origin) + 4))
+        threads.in_blocks(lambda lines: task(lines.start, lines.stop), m, size)
+
+    over_lines(means.write_lines, n)
+    repeats, stalled = True, False
+    while (m := means.m) > 1:
+        tree, chained = build_tree(means.points[:m], space.metric, threads), None
+        if stalled or m <= SMALL_MATRIX:
+            chained = _ward_chain(space.points, origin, means, tree, show)
+        elif not (repeats and over_leaves(partial(means.merge_repeats, tree), tree, threads)):
+            over_leaves(partial(means.find_nearest, tree), tree, threads)
+            over_lines(means.merge_pairs, m)
+            repeats = False
+        means.close_up(tree)
+        over_lines(means.write_lines, m)
+        if chained is not None:  # in the chain's own order, as they build on each other
+            means.merges[n - m : n - means.m] = chained
+        few = m - means.m < m / FEW
+        repeats, stalled = repeats and not few, few and not repeats
+        show(n - means.m)
+    return means.merges
+
+
+def _ward_chain(data: Array, origin: Array, means: Means, tree: Tree, show: Show) -> Array:
+    """The merges that halve the clusters or, if they are few, end the job."""
+    m, rows = means.m, means.rows[: means.m]
+    offsets = means.offsets[rows]
+    chain = load_neighbors("float64").WardChain(
+        tree, data[rows] - origin, offsets, means.sizes[rows]
+    )
+    merges = _run(chain, m // 2 if m > SMALL_MATRIX else m - 1, show, len(data) - m)
+    means.offsets[rows], means.sizes[rows[tree.rows]] = offsets, chain.cluster_sizes()
+    means.forget_nearest()
+    return _renamed(merges, rows[tree.rows])
 
 
 def _exact_origin(space: Space) -> Array:
@@ -222,15 +199,14 @@ def _between_groups(
     space: Space, order: Array, starts: Array, linkage: Linkage, threads: Threads
 ) -> Array:
     """The condensed matrix of the groups order[starts[c] : starts[c + 1]]."""
-    n, m, row_work = len(order), len(starts) - 1, len(order) * space.pair_work
-    size = int(max(96, LEAST_WORK / row_work, min(n / 32, MOST_WORK / row_work)))
-    cuts = sorted({*starts.searchsorted(np.arange(0, n, size)).tolist(), m})
+    n, m = len(order), len(starts) - 1
     matrix, greatest = np.zeros(m * (m - 1) // 2), linkage == Linkage.COMPLETE
 
-    def fill(i: int) -> None:
+    def fill(run: slice) -> None:
+        low, high = starts.searchsorted([run.start, run.stop])  # the groups that start in the run
         load_pairwise().between_groups(
-            space.points, space.metric, order, starts, cuts[i], cuts[i + 1], greatest, matrix
+            space.points, space.metric, order, starts, low, high, greatest, matrix
         )
 
-    threads.total(fill, len(cuts) - 1)
+    threads.in_blocks(fill, n, block_size(n, n * space.pair_work / 2, 4 * QUERY_MULTIPLE))
     return matrix

@@ -15,6 +15,7 @@ from gmmcore._threads import Threads
 from gmmcore._types import Array
 from gmmcore.data.rows import Rows
 from gmmcore.data.survey import Survey, survey
+from gmmcore.exceptions import warn
 
 QUERY_MULTIPLE = 24  # fills the kernel's strips on every target
 
@@ -71,15 +72,32 @@ class Space(NamedTuple):
 
 
 def as_space(rows: Rows, metric: Metric, threads: Threads, square: bool = True) -> Space:
-    """Check the values, and place the rows so that the kernels can measure them."""
+    """Check the values, and place the rows so that the kernels can measure them.
+
+    `square` says that they are to be measured against each other, not against fitted rows.
+    """
     measured = survey(Rows(rows.X, names=rows.names), threads)
     if metric != Metric.PRECOMPUTED:
+        if square and _looks_like_distances(rows, measured):
+            warn(
+                UserWarning,
+                "X is taken for rows of coordinates, but it looks like a matrix of distances: "
+                "symmetric, with zeros on its diagonal. If it is one, pass metric='precomputed'.",
+            )
         return Space(embed(rows.X, metric), metric, measured)
     if square:
         require_square(rows)
     if measured.low.min() < 0:
         raise ValueError("Negative values in data passed as distances, with metric='precomputed'.")
     return Space(rows.take(slice(0, None)).X, metric, measured)
+
+
+def _looks_like_distances(rows: Rows, measured: Survey) -> bool:
+    """Whether the matrix is non-negative, hollow and symmetric, but for rounding."""
+    X, slack = rows.X, 1e-6 * measured.high.max()
+    if len(X) != rows.n_features or not -slack <= measured.low.min() <= X.diagonal().max() < slack:
+        return False
+    return all(abs(X[i, i:] - X[i:, i].astype(np.float64)).max() <= slack for i in range(len(X)))
 
 
 def require_square(rows: Rows) -> None:

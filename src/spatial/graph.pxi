@@ -10,7 +10,7 @@ def flood_graph(
     """
     cdef Matrix D = borrow(distances)
     cdef vector[Py_ssize_t] waiting
-    cdef Py_ssize_t seed, row, i, other, count = 0
+    cdef Py_ssize_t seed, row, i, other, count = 0, n_scanned = 0
     cdef bint dense = starts is None
     with nogil:
         for seed in range(labels.shape[0]):
@@ -21,6 +21,10 @@ def flood_graph(
             while not waiting.empty():
                 row = waiting.back()
                 waiting.pop_back()
+                n_scanned += 1
+                if n_scanned % (1024 if dense else 65536) == 0:
+                    with gil:
+                        PyErr_CheckSignals()
                 for i in range(0 if dense else starts[row], D.d if dense else starts[row + 1]):
                     other = i if dense else columns[i]
                     if entry(&D, row * dense, i) <= eps and labels[other] < 0:

@@ -1,69 +1,67 @@
-# Each point's nearest neighbours: the k-th for DBSCAN's eps, and the first by Ward's distance.
+# Each point's k-th nearest neighbour, for DBSCAN's eps.
 
-def kth_nearest(Tree tree, Py_ssize_t k, Py_ssize_t low, Py_ssize_t high, double[::1] out):
-    """For the points of leaves low to high, the distance to the k-th nearest, itself included."""
+def kth_nearest(Tree tree, Py_ssize_t k, Py_ssize_t first, Py_ssize_t end, double[::1] out):
+    """For the places first to end, the distance to the k-th nearest point, itself included.
+
+    Each point gathers the distances under its limit. When it has some to spare, the k-th of them
+    becomes the limit, and the greater ones go.
+    """
     cdef Packet packet = Packet(tree, tree)
-    cdef vector[real] heaps = vector[real](LEAF * k)
+    cdef Py_ssize_t enough = k + k // 2, room = enough + LEAF, index, i, low, high
+    cdef Py_ssize_t counts[LEAF]
+    cdef vector[real] gathered
     cdef const Node* leaf
-    cdef real* heap
-    cdef real distance
+    cdef real* own
     cdef uint64_t hits
-    cdef Py_ssize_t index, i
-    expect(out.shape[0] == tree.n and 0 < k <= tree.n)
+    expect(out.shape[0] == tree.n and 0 < k <= tree.n and 0 <= first <= end <= tree.n)
     with nogil:
-        for index in range(low, high):
+        gathered.resize(min(<Py_ssize_t>LEAF, end - first) * room)
+        index = tree.leaf_at(first)
+        while first < end:
             packet.begin(index, INFINITY)
-            for i in range(packet.size * k):
-                heaps[i] = INFINITY
+            low, high = first - packet.start, min(packet.size, end - packet.start)
+            packet.open = first_bits(high) >> low << low
+            for i in range(low, high):
+                counts[i] = 0
             while packet.next():
                 leaf = packet.enter()
                 while leaf and packet.mask:
                     i = packet.take()
-                    hits, heap = packet.measure(i, leaf), &heaps[i * k]
+                    hits, own = packet.measure(i, leaf), &gathered[(i - low) * room]
                     while hits:
-                        distance = (<real*>packet.line)[lowest_bit(hits)]
+                        own[counts[i]] = (<real*>packet.line)[lowest_bit(hits)]
+                        counts[i] += 1
                         hits &= hits - 1
-                        if distance < heap[0]:
-                            pop_heap(heap, heap + k)
-                            heap[k - 1] = distance
-                            push_heap(heap, heap + k)
-                    packet.limits[i] = heap[0]
-            for i in range(packet.size):
-                out[packet.start + i] = packet.limits[i]
+                    if counts[i] >= enough:
+                        packet.limits[i], counts[i] = keep_least(own, counts[i], k), k
+            for i in range(low, high):
+                out[packet.start + i] = keep_least(&gathered[(i - low) * room], counts[i], k)
+            first, index = packet.start + high, index + 1
 
 
-def ward_nearest(
-    Tree tree, const double[::1] sizes, Py_ssize_t[::1] nearest, Py_ssize_t low, Py_ssize_t high,
-    double smallest,
-):
-    """Where `nearest` is -1, write the row with the least Ward distance. `sizes` is by place."""
-    cdef Packet packet = Packet(tree, tree)
-    cdef double best[LEAF]
-    cdef const Node* leaf
-    cdef uint64_t hits
-    cdef double size, distance
-    cdef Py_ssize_t index, i, other
-    expect(sizes.shape[0] == tree.n == nearest.shape[0])
-    with nogil:
-        for index in range(low, high):
-            packet.begin(index, INFINITY)
-            for i in range(packet.size):
-                best[i] = INFINITY
-                if nearest[tree.row_of[packet.start + i]] >= 0:
-                    packet.close(i)
-            while packet.next():
-                leaf = packet.enter()
-                while leaf and packet.mask:
-                    i = packet.take()
-                    hits, size = packet.measure(i, leaf), sizes[packet.start + i]
-                    while hits:
-                        other = leaf.start + lowest_bit(hits)
-                        hits &= hits - 1
-                        distance = (<real*>packet.line)[other - leaf.start]
-                        if distance >= packet.limits[i] or other == packet.start + i:
-                            continue
-                        distance *= size * sizes[other] / (size + sizes[other])
-                        if distance < best[i]:
-                            best[i] = distance
-                            packet.limits[i] = <real>(distance * (1 / size + 1 / smallest))
-                            nearest[tree.row_of[packet.start + i]] = tree.row_of[other]
+cdef inline real keep_least(real* values, Py_ssize_t count, Py_ssize_t k) noexcept nogil:
+    """Move the k least values to the front, and return the greatest of them.
+
+    This is quickselect, partitioned without branches since they could not be predicted.
+    """
+    cdef Py_ssize_t i, middle, low = 0, high = count
+    cdef real pivot, x
+    while high - low > 1:
+        pivot, middle = values[(low + high) >> 1], low
+        for i in range(low, high):
+            x = values[i]
+            values[i], values[middle] = values[middle], x
+            middle += x < pivot
+        if middle >= k:
+            high = middle
+        elif middle > low:
+            low = middle
+        else:  # the pivot is the least: set its equals aside
+            for i in range(low, high):
+                x = values[i]
+                values[i], values[middle] = values[middle], x
+                middle += x <= pivot
+            if middle >= k:
+                return pivot
+            low = middle
+    return values[low]

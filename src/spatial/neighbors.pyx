@@ -1,12 +1,14 @@
 """A k-d tree with vector leaves, and the searches of DBSCAN and of hierarchies on it.
 
-Distances here are the sums of src/common/metric.pxd. Points are numbered by their place in the tree;
-`rows` maps places back to the data.
+Distances here are the sums of src/common/metric.pxd. Points are numbered by their place in the
+tree; `rows` maps places back to the data.
 """
 cimport cython
-from libc.math cimport INFINITY, fabs, nextafter, nextafterf
-from libc.stdint cimport uint64_t
-from libcpp.algorithm cimport lower_bound, nth_element, pop_heap, push_heap
+from cpython.exc cimport PyErr_CheckSignals
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, fabs, nextafter, nextafterf, sqrt
+from libc.stdint cimport int64_t, uint64_t
+from libcpp.algorithm cimport lower_bound, nth_element
 from libcpp.atomic cimport atomic, memory_order_relaxed
 from libcpp.vector cimport vector
 
@@ -26,4 +28,5 @@ include "spanning.pxi"
 include "chain.pxi"
 include "matrix.pxi"
 include "tree_chains.pxi"
+include "ward.pxi"
 include "dendrogram.pxi"

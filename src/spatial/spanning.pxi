@@ -7,7 +7,10 @@ cdef enum:
 
 @cython.final
 cdef class Spanning:
-    """Alternate `search`, on any threads, with `merge`, until that returns 1."""
+    """Alternate `search`, on any threads, with `merge`, until that returns 1.
+
+    With `floors`, by place, no edge is shorter than the floor of either of its ends.
+    """
     cdef Tree tree
     cdef Forest forest
     cdef vector[int] component  # of each point
@@ -16,15 +19,19 @@ cdef class Spanning:
     cdef vector[real] reach     # and its distance, or else a lower bound on that
     cdef vector[real] shortest  # for each component, among the edges that are known
     cdef vector[int] owner
+    cdef vector[real] floors
     cdef Py_ssize_t n_edges
     cdef readonly object edges  # (row, row, distance)
 
-    def __cinit__(self, Tree tree):
+    def __cinit__(self, Tree tree, const double[::1] floors=None):
         self.tree, self.forest, self.edges = tree, Forest(tree.n), np.empty((tree.n - 1, 3))
         self.component = self.forest.memory
         self.uniform.assign(tree.n_nodes(), -1)
         self.partner.assign(tree.n, -1)
         self.reach.resize(tree.n)
+        if address(floors, tree.n):
+            self.reach.assign(&floors[0], &floors[0] + tree.n)
+            self.floors = self.reach
         self.shortest.assign(tree.n, INFINITY)
         self.owner.resize(tree.n)
 
@@ -35,6 +42,7 @@ cdef class Spanning:
         cdef real bounds[REMEMBERED]
         cdef const int* component = self.component.data()
         cdef int* partner = self.partner.data()
+        cdef uint64_t searching
         cdef Py_ssize_t index, i, point, slot
         with nogil:
             for index in range(low, high):
@@ -47,9 +55,9 @@ cdef class Spanning:
                         packet.limits[i] = bounds[slot]
                     if partner[point] >= 0 or self.reach[point] >= packet.limits[i]:
                         packet.close(i)
-                packet.mask = packet.open
+                searching = packet.open
                 self.walk(packet, self.uniform[self.tree.leaves[index]])
-                packet.mask = packet.open
+                packet.mask = searching
                 while packet.mask:
                     i = packet.take()
                     point = packet.start + i
@@ -63,6 +71,8 @@ cdef class Spanning:
     cdef void walk(self, Packet packet, int own) noexcept nogil:
         cdef const int* component = self.component.data()
         cdef int* partner = self.partner.data() + packet.start
+        cdef const real* floors = self.floors.data()
+        cdef bint floored = not self.floors.empty()
         cdef const Node* leaf
         cdef uint64_t hits
         cdef real distance
@@ -82,8 +92,12 @@ cdef class Spanning:
                     distance = (
                         (<real*>packet.line)[j] if component[leaf.start + j] != ours else INFINITY
                     )
+                    if floored:
+                        distance = max(distance, floors[leaf.start + j], floors[packet.start + i])
                     partner[i] = leaf.start + j if distance < packet.limits[i] else partner[i]
                     packet.limits[i] = min(packet.limits[i], distance)
+                if packet.limits[i] <= self.reach[packet.start + i]:  # nothing can be nearer
+                    packet.close(i)
 
     cdef void find_shortest(self) noexcept nogil:
         cdef int point, own

@@ -31,7 +31,7 @@ cdef class Branch:
 
 @cython.final
 cdef class Tree:
-    """Build with `plant`, then `grow` each branch on any thread, then `join`."""
+    """Build in stages: `sprout`, `grow` each branch on any thread, and `graft`. Then `finish`."""
     cdef readonly Py_ssize_t n, d, n_leaves
     cdef readonly object rows
     cdef int[::1] row_of
@@ -57,6 +57,7 @@ cdef class Tree:
         self.step, self.corner = round_up(self.n + LEAF, 32) + 16, round_up(self.d, WIDTH)
         self.columns.resize(self.d * self.step // WIDTH)
         self.row_of = self.rows = np.arange(self.n, dtype=np.int32)
+        self.trunk = Branch()
         with nogil:
             while first < self.n:
                 for j in range(self.d):
@@ -66,6 +67,9 @@ cdef class Tree:
             for j in range(self.d):
                 for i in range(self.n, self.step):
                     self.column(j)[i] = 0
+        self.trunk.nodes.push_back(Node(0, self.n, -1, -1, 0, 0))
+        self.trunk.boxes.resize(2 * self.corner)
+        self.trunk.unsplit.push_back(Pending(0, 0))
 
     cdef inline real* column(self, Py_ssize_t j) noexcept nogil:
         return <real*>self.columns.data() + j * self.step
@@ -200,49 +204,58 @@ cdef class Tree:
             pending.push_back(Pending(node.left, next.depth + 1))
         return 0
 
-    def plant(self, Py_ssize_t branch_size):
-        """Split the top of the tree, and return how many branches are left to grow."""
-        cdef Branch trunk = Branch()
-        self.trunk = trunk
-        with nogil:
-            self.add_node(trunk, 0, self.n)
-            self.split(trunk, Pending(0, 0), max(branch_size, self.leaf_size))
-        self.branches = [Branch() for _ in range(trunk.unsplit.size())]
+    def sprout(self):
+        """Start a branch at each node that is still to be split, and return how many there are."""
+        self.branches = [Branch() for _ in range(self.trunk.unsplit.size())]
         return len(self.branches)
 
-    def grow(self, Py_ssize_t index):
+    def grow(self, Py_ssize_t stop_size, Py_ssize_t index):
         cdef Branch branch = self.branches[index]
         cdef Pending root = self.trunk.unsplit[index]
         with nogil:
             self.add_node(
                 branch, self.trunk.nodes[root.node].start, self.trunk.nodes[root.node].end
             )
-            self.split(branch, Pending(0, root.depth), self.leaf_size)
+            self.split(branch, Pending(0, root.depth), max(stop_size, self.leaf_size))
 
-    def join(self):
-        """Append the branches to the trunk, and list the leaves in the order of their points."""
+    def graft(self):
+        """Append the branches to the trunk."""
         cdef Branch branch, trunk = self.trunk
-        cdef vector[int] pending = [0]
+        cdef vector[Pending] roots
+        cdef Pending next
         cdef Node node
         cdef size_t index, i, count = trunk.nodes.size()
-        cdef int shift
+        cdef int shift, root
+        roots.swap(trunk.unsplit)
         for branch in self.branches:
             count += branch.nodes.size()
         trunk.boxes.reserve(2 * count * self.corner)
         for index, branch in enumerate(self.branches):
-            shift = trunk.nodes.size() - 1
+            shift, root = trunk.nodes.size() - 1, roots[index].node
             for i in range(branch.nodes.size()):
                 node = branch.nodes[i]
                 if node.left >= 0:
                     node.left, node.right = node.left + shift, node.right + shift
                 if i == 0:
-                    trunk.nodes[trunk.unsplit[index].node] = node
+                    trunk.nodes[root] = node
                 else:
                     trunk.nodes.push_back(node)
+            for i in range(<size_t>(2 * self.corner)):
+                trunk.boxes[2 * root * self.corner + i] = branch.boxes[i]
             trunk.boxes.insert(
                 trunk.boxes.end(), branch.boxes.begin() + 2 * self.corner, branch.boxes.end()
             )
-        self.branches, self.nodes, self.boxes = None, trunk.nodes.data(), trunk.boxes.data()
+            for next in branch.unsplit:
+                next.node = next.node + shift if next.node else root
+                trunk.unsplit.push_back(next)
+        self.branches = None
+
+    def finish(self):
+        """List the leaves in the order of their points."""
+        cdef vector[int] pending = [0]
+        cdef int i
+        expect(self.trunk.unsplit.empty())
+        self.nodes, self.boxes = self.trunk.nodes.data(), self.trunk.boxes.data()
         while not pending.empty():
             i = pending.back()
             pending.pop_back()
@@ -252,6 +265,17 @@ cdef class Tree:
                 pending.push_back(self.nodes[i].right)
                 pending.push_back(self.nodes[i].left)
         self.n_leaves = self.leaves.size()
+
+    cdef Py_ssize_t leaf_at(self, Py_ssize_t place) noexcept nogil:
+        """The index, among the leaves, of the one that holds a place."""
+        cdef Py_ssize_t middle, low = 0, high = self.n_leaves
+        while high - low > 1:
+            middle = (low + high) >> 1
+            if self.nodes[self.leaves[middle]].start <= place:
+                low = middle
+            else:
+                high = middle
+        return low
 
     cdef inline Py_ssize_t n_nodes(self) noexcept nogil:
         return self.trunk.nodes.size()

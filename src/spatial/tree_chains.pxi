@@ -51,6 +51,20 @@ cdef class TreeChain(Chain):
         return best
 
 
+cdef inline double move_mean(
+    const double* anchor, const double* other_anchor, double* offset, const double* other_offset,
+    double size, double other_size, Py_ssize_t d,
+) noexcept nogil:
+    """Take another cluster into the mean at anchor + offset. Return Ward's distance."""
+    cdef double gap, squared = 0, share = other_size / (size + other_size)
+    cdef Py_ssize_t j
+    for j in range(d):
+        gap = (other_anchor[j] - anchor[j]) + (other_offset[j] - offset[j])
+        squared += gap * gap
+        offset[j] += gap * share
+    return sqrt(2 * size * share * squared)
+
+
 @cython.final
 cdef class WardChain(TreeChain):
     """The tree's points are the clusters' means, and its boxes follow them as they move.
@@ -119,19 +133,19 @@ cdef class WardChain(TreeChain):
 
     cdef double merge(self, int a, int b, double distance) noexcept nogil:
         cdef Py_ssize_t j, row_a = self.tree.row_of[a], row_b = self.tree.row_of[b]
-        cdef double size_a = self.sizes[a], size_b = self.sizes[b], gap, squared = 0
+        cdef double size_a = self.sizes[a], size_b = self.sizes[b]
+        distance = move_mean(
+            &self.anchors[row_a, 0], &self.anchors[row_b, 0], &self.offsets[row_a, 0],
+            &self.offsets[row_b, 0], size_a, size_b, self.tree.d,
+        )
         for j in range(self.tree.d):
-            gap = self.anchors[row_b, j] - self.anchors[row_a, j]
-            gap += self.offsets[row_b, j] - self.offsets[row_a, j]
-            squared += gap * gap
-            self.offsets[row_a, j] += gap * (size_b / (size_a + size_b))
             self.query[j] = <real>(self.anchors[row_a, j] + self.offsets[row_a, j])
             self.tree.column(j)[a] = self.query[j]
         self.sizes[a], self.sizes[b] = size_a + size_b, 0
         self.refresh(a, True)
         self.refresh(b, False)
         self.sizes[a], self.sizes[b] = size_a, size_b
-        return squared * (2 * size_a * size_b / (size_a + size_b))
+        return distance
 
     cdef void refresh(self, int place, bint moved) noexcept nogil:
         """Bring the nodes above a place up to date. If it has moved, it is now at `query`."""
