@@ -26,14 +26,14 @@ class Table(list[dict[str, Any]]):
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
             return super().__getitem__(key)
-        if key not in self.columns:
+        if not any(key in row for row in self):
             raise KeyError(f"No column {key!r}; there are {self.columns}.")
         return [row.get(key) for row in self]
 
     def __repr__(self) -> str:
         columns = []
         for name in self.columns:
-            values = self[name]
+            values = [row.get(name) for row in self]
             cells = [" ".join(cell.split()) for cell in (str(name), *map(_format, values))]
             align = str.rjust if any(isinstance(value, Real) for value in values) else str.ljust
             width = max(map(len, cells))

@@ -14,6 +14,8 @@ from sklearn.pipeline import make_pipeline
 
 import gmmcore
 from gmmcore import GaussianMixture, plot
+from gmmcore.data import Rows
+from gmmcore.plot.view import View
 
 X, Y = oracles.blobs([[0, 0, 0], [9, 0, 3], [0, 9, -3]], [400, 200, 100])
 FRAME = pd.DataFrame(X, columns=["$a^{$", "b", "c"])
@@ -137,3 +139,62 @@ def test_a_mask_marks_outliers(ax):
 def test_only_mixtures_have_a_density(function):
     with pytest.raises(TypeError, match="not a KMeans"):
         function(FRAME, gmmcore.KMeans(3).fit(FRAME))
+
+
+@pytest.mark.parametrize(
+    ("Z", "cause"),
+    [
+        ([[1, 2, 1, 2], [3, 4, 2, 3]], "from 1"),
+        ([[0, 1, 1, 2], [1, 3, 2, 3]], "each of 0 to 3 once"),
+        ([[0, 1.5, 1, 2], [2, 3, 2, 3]], "each of 0 to 3 once"),
+        ([[0, -1, 1, 2], [2, 3, 2, 3]], "each of 0 to 3 once"),
+        ([[0, 3, 1, 2], [1, 2, 2, 3]], "row 0 uses a cluster before"),
+        ([[0, 1, -1, 2], [2, 3, 2, 3]], "negative"),
+        ([[0, 1, np.nan, 2], [2, 3, 2, 3]], "NaN"),
+    ],
+)
+def test_an_invalid_linkage_matrix_is_refused(Z, cause):
+    with pytest.raises(ValueError, match=cause):
+        plot.dendrogram(Z)
+
+
+def test_an_animation_in_a_subfigure(tmp_path):
+    figure = plt.figure(figsize=(3, 2))
+    ax = figure.subfigures(1, 2)[1].subfigures(2)[0].subplots()
+    plot.animate(X, GaussianMixture(3, random_state=0), tmp_path / "em.gif", ax=ax)
+    plt.close(figure)
+    with Image.open(tmp_path / "em.gif") as gif:
+        assert gif.size == (300, 200)
+
+
+def test_a_view_projects_each_family(family):
+    model = GaussianMixture(3, covariance_type=family, random_state=0).fit(X)
+    view = View.of(Rows(X))
+    matrices = oracles.dense(model.covariances_, family, 3, 3)
+    assert_allclose(view.gaussians(model._parameters)[1], view.basis.T @ matrices @ view.basis)
+
+
+@pytest.mark.parametrize("d", [5, 200])
+def test_a_view_has_the_principal_components(d):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(300, 2)) * [3, 1] @ rng.normal(size=(2, d)) + rng.normal(size=(300, d))
+    left, values, _ = np.linalg.svd((data - data.mean(axis=0)) / data.std(axis=0))
+    view = View.of(Rows(data))
+    assert_allclose(abs(view.points(data)), abs(left[:, :2] * values[:2]), atol=1e-6)
+    assert f"{values[1] ** 2 / np.square(values).sum():.0%}" in view.titles[1]
+
+
+@pytest.mark.parametrize("function", [plot.clusters, plot.density, plot.animate])
+@pytest.mark.parametrize("family", ["diag", "spherical"])
+@pytest.mark.filterwarnings("ignore:Animation was deleted")
+def test_wide_rows_need_no_square_matrix(ax, function, family):
+    d = 4000
+    data = np.random.default_rng(0).normal(size=(40, d)) + 3 * (np.arange(40) % 2)[:, None]
+    model = GaussianMixture(2, covariance_type=family, means_init=data[:2]).fit(data)
+
+    def draw():
+        kept = function(data, model, ax=ax)
+        ax.figure.canvas.draw()
+        return kept
+
+    assert oracles.peak_bytes(draw) < 8 * d * d / 3

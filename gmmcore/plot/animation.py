@@ -76,7 +76,7 @@ def animate(
         dots.set_facecolor(faces[scoring.labels(shown, SERIAL, parameters)])
         while rings:
             rings.pop().remove()
-        rings.extend(draw_ellipses(ax, *view.gaussians(parameters.means, parameters.matrices)))
+        rings.extend(draw_ellipses(ax, *view.gaussians(parameters)))
         ax.set_title(
             f"Iteration {iteration}: log-likelihood {log_likelihood:.4f}",
             loc="left",
@@ -84,7 +84,8 @@ def animate(
         )
 
     order = range(len(steps)) if len(steps) <= MOST_FRAMES else frames
-    film: Any = FuncAnimation(ax.figure, draw, order, interval=1000 / fps)
+    figure = ax.figure.canvas.figure  # the whole one, if the axes are in a SubFigure
+    film: Any = FuncAnimation(figure, draw, order, interval=1000 / fps)
     film._repr_html_ = film.to_jshtml
     if path is not None:
         film.save(path, writer="pillow", fps=fps)

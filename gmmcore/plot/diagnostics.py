@@ -11,7 +11,8 @@ from gmmcore import _arguments
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Data
 from gmmcore.cluster.eps import curve_and_eps
-from gmmcore.cluster.hierarchy import cut_tree
+from gmmcore.cluster.hierarchy import as_linkage, cut_tree
+from gmmcore.cluster.tree import indexable_rows
 from gmmcore.data import all_rows
 from gmmcore.data.labels import as_labels
 from gmmcore.data.spaces import as_space, metric_named
@@ -118,9 +119,7 @@ def dendrogram(
     -------
     matplotlib.axes.Axes
     """
-    Z = _arguments.array("tree", getattr(tree, "linkage_matrix_", tree))
-    if Z.ndim != 2 or Z.shape[1] != 4 or not len(Z):
-        raise ValueError("tree must be a fitted AgglomerativeClustering or a linkage matrix.")
+    Z = as_linkage("tree", getattr(tree, "linkage_matrix_", tree))
     n = len(Z) + 1
     k = min(n, _arguments.integer("n_clusters", n_clusters or getattr(tree, "n_clusters_", 1), 1))
     n_leaves = max(_arguments.integer("max_leaves", max_leaves, 2), min(k, 100))
@@ -150,7 +149,7 @@ def dendrogram(
 def k_distance(
     X: Data, min_samples: int = 5, *, metric: str = "euclidean", ax: Axes = None
 ) -> Axes:
-    """The curve of `k_distances`, with the eps that `suggest_eps` takes from it.
+    """The curve of `k_distances`, with the eps of `suggest_eps`.
 
     Parameters
     ----------
@@ -162,7 +161,7 @@ def k_distance(
     -------
     matplotlib.axes.Axes
     """
-    k, rows = _arguments.integer("min_samples", min_samples, 2), all_rows("k_distance", X)
+    k, rows = _arguments.integer("min_samples", min_samples, 2), indexable_rows("k_distance", X)
     with Threads(None) as threads:
         curve, eps = curve_and_eps(as_space(rows, metric_named(metric), threads), k, threads)
     ax = axes(ax, "rows that are core points, %", f"eps, for min_samples = {min_samples}")

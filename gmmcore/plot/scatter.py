@@ -77,7 +77,7 @@ def clusters(
         ax.set_title("Darker is less certain; black is 50% or less", loc="right", fontsize="small")
     draw_points(ax, points, c=faces)
     if isinstance(model, MixtureModel) and len(view.titles) == 2:
-        draw_ellipses(ax, *view.gaussians(model.means_, model._parameters.matrices))
+        draw_ellipses(ax, *view.gaussians(model._parameters))
     tags, scales = [], np.nanstd(points, axis=0)
     for code in np.argsort(-found.counts)[:MOST_TAGS]:
         own = points[(codes == code) & ~np.isnan(points).any(axis=1)]
@@ -111,7 +111,7 @@ def density(X: Data, model: MixtureModel, *, columns: Data = None, ax: Axes = No
         raise TypeError(f"density takes a gmmcore mixture, not a {type(model).__name__}.")
     rows = rows_of(X, model)
     view, weights = View.of(rows, columns), model.weights_
-    means, covariances = view.gaussians(model.means_, model._parameters.matrices)
+    means, covariances = view.gaussians(model._parameters)
     if len(view.titles) == 1:
         return _curves(
             axes(ax, view.titles[0], "density"),

@@ -8,16 +8,18 @@ import numpy as np
 
 from gmmcore import _arguments
 from gmmcore._table import column_titles
-from gmmcore._threads import Threads
+from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data
 from gmmcore.data import Rows, as_source
 from gmmcore.data.labels import Labels
 from gmmcore.data.sampling import rows_or_sample
 from gmmcore.data.survey import survey
+from gmmcore.mixture.parameters import Parameters
 
 MOST_POINTS = 20_000
 LEAST_PER_CLUSTER = 50
 LAZY_SAMPLE = 200_000
+MOST_VALUES, LEAST_ROWS = 2**22, 500  # in the sample that gives the principal components
 
 
 def rows_of(X: Data, model: Any = None) -> Rows:
@@ -39,6 +41,30 @@ def thinned(n: int, labels: Labels | None = None) -> Array:
     return rng.permutation(np.flatnonzero(rng.random(n) < chance))
 
 
+def _standardised(X: Array) -> tuple[Array, Array, Array]:
+    """A copy in which gaps are zeros; the means; the deviations, infinite for constant columns."""
+    X = X.astype(np.float64)
+    seen = ~np.isnan(X)
+    counts, varies = seen.sum(axis=0).clip(1), np.fmin.reduce(X) < np.fmax.reduce(X)
+    means = X.sum(axis=0, where=seen) / counts
+    X -= means
+    X[~seen] = 0
+    deviations = np.where(varies, np.sqrt(np.einsum("nd,nd->d", X, X) / counts), np.inf)
+    X /= deviations
+    return X, means, deviations
+
+
+def _principal_axes(X: Array) -> tuple[Array, Array]:
+    """The two leading directions and their shares of the variance, by subspace iteration."""
+    d = X.shape[1]
+    basis = np.random.default_rng(0).normal(size=(d, min(d, 32)))
+    for _ in range(12 if d > 32 else 1):
+        basis = np.linalg.qr(X.T @ (X @ basis))[0]
+    scores = X @ basis
+    variances, turn = np.linalg.eigh(scores.T @ scores)
+    return basis @ turn[:, :-3:-1], variances[:-3:-1].clip(0) / (np.vdot(X, X) or 1)
+
+
 class View(NamedTuple):
     """A linear map onto one or two axes: (x - origin) @ basis."""
 
@@ -58,16 +84,11 @@ class View(NamedTuple):
             return cls(
                 np.zeros(d), 1.0 * (np.arange(d)[:, None] == chosen), [titles[j] for j in chosen]
             )
-        X = rows.X[thinned(len(rows))].astype(np.float64)
-        origin, deviations = np.nanmean(X, axis=0), np.nanstd(X, axis=0)
-        deviations[np.nanmax(X, axis=0) == np.nanmin(X, axis=0)] = np.inf
-        standardised = np.nan_to_num((X - origin) / deviations)
-        variances, directions = (
-            a[..., ::-1] for a in np.linalg.eigh(standardised.T @ standardised)
-        )
-        main = abs(directions[:, :2]).argmax(axis=0)
-        directions = directions[:, :2] * np.sign(directions[main, [0, 1]])
-        shares = variances[:2] / (variances.sum() or 1)
+        sample = thinned(len(rows))[: max(LEAST_ROWS, MOST_VALUES // d)]
+        standardised, origin, deviations = _standardised(rows.X[sample])
+        directions, shares = _principal_axes(standardised)
+        main = abs(directions).argmax(axis=0)
+        directions *= np.sign(directions[main, [0, 1]])
         names = [
             f"PC {i + 1}: {shares[i]:.0%} of variance\nled by {titles[main[i]]}" for i in (0, 1)
         ]
@@ -75,10 +96,24 @@ class View(NamedTuple):
 
     def points(self, X: Array, model: Any = None) -> Array:
         """Gaps are imputed by the model if it can; otherwise their rows come out as NaN."""
-        used = self.basis.any(axis=1)
-        if np.isnan(X[:, used]).any() and hasattr(model, "impute"):
-            X = model.impute(X)
-        return (X[:, used] - self.origin[used]) @ self.basis[used]
+        used, out = self.basis.any(axis=1), np.empty((len(X), len(self.titles)))
 
-    def gaussians(self, means: Array, matrices: Array) -> tuple[Array, Array]:
-        return (means - self.origin) @ self.basis, self.basis.T @ matrices @ self.basis
+        def project(block: Rows, place: slice) -> None:
+            values = block.X
+            if np.isnan(values[:, used]).any() and hasattr(model, "impute"):
+                values = model.impute(values)
+            out[place] = (values[:, used] - self.origin[used]) @ self.basis[used]
+
+        Rows(X).blocks(project, 16 * X.shape[1], SERIAL)
+        return out
+
+    def gaussians(self, mixture: Parameters) -> tuple[Array, Array]:
+        """The components as they are seen here. Covariances stay in their family's own shape."""
+        basis, means, covariances = self.basis, mixture.means, mixture.covariances
+        k = len(means)
+        if mixture.covariance_type in ("full", "tied"):
+            seen = basis.T @ covariances @ basis
+        else:
+            variances = np.broadcast_to(covariances.reshape(k, -1), means.shape)
+            seen = np.einsum("kd,da,db->kab", variances, basis, basis)
+        return (means - self.origin) @ basis, np.broadcast_to(seen, (k, *seen.shape[-2:]))
