@@ -80,3 +80,15 @@ def test_ward_on_a_grid_leaves_little_to_the_serial_chain(monkeypatch, copies):
     assert max(sizes) <= merging.SMALL_MATRIX
     assert np.square(Z[:, 2]).sum() / 2 == pytest.approx(len(X) * X.var(axis=0).sum())
     assert_array_equal(Z, linkage(X, n_threads=3))
+
+
+@pytest.mark.parametrize("method", ["complete", "average"])
+@pytest.mark.parametrize("d", [2, 20])
+def test_rounds_of_members_equal_scipy_and_leave_little_to_the_chain(monkeypatch, method, d):
+    before, run = [], merging._run
+    monkeypatch.setattr(
+        merging, "_run", lambda c, *a, **k: before.append(c.n_merges) or run(c, *a, **k)
+    )
+    X = np.random.default_rng(0).normal(size=(2500, d))
+    assert_allclose(linkage(X, method, n_threads=3), hierarchy.linkage(X, method))
+    assert before[0] > len(X) / 2

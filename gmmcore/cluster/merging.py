@@ -15,12 +15,12 @@ from gmmcore._kernels import load_neighbors, load_pairwise
 from gmmcore._machine import require_memory, total_memory
 from gmmcore._threads import Threads
 from gmmcore._types import Array
-from gmmcore.cluster.tree import build_tree, over_leaves, spanning_edges
+from gmmcore.cluster.tree import build_tree, over_leaves, search_work, spanning_edges
 from gmmcore.data.labels import as_labels
 from gmmcore.data.spaces import QUERY_MULTIPLE, Space
 
 if TYPE_CHECKING:
-    from gmmcore._kernels.neighbors import Means, Merger, Tree
+    from gmmcore._kernels.neighbors import Means, MembersChain, Merger, Tree
 
 Show = Callable[[int], None]  # is told how many merges have been made
 
@@ -156,6 +156,27 @@ def check_room(n: int, linkage: Linkage) -> None:
     )
 
 
+def _members_in_rounds(
+    chain: MembersChain, tree: Tree, until: int, budget: float, threads: Threads, show: Show
+) -> bool:
+    """Merge mutual neighbours while the matrix is too large or dearer. Return whether few were."""
+    size = block_size(tree.n, 32 * search_work(tree))
+
+    def search(dearest: int, run: slice) -> float:
+        return chain.find_nearest(dearest, run.start, run.stop)
+
+    while (left := tree.n - chain.n_merges) > SMALL_MATRIX and chain.work < budget:
+        dearest = FEW_POINTS if chain.n_merges < until else 4 * FEW_POINTS
+        chain.merge_pairs(work := threads.in_blocks(partial(search, dearest), tree.n, size))
+        show(chain.n_merges)
+        merged = left - (tree.n - chain.n_merges)
+        if chain.n_merges >= until and work > MATRIX_WORK * left * merged:
+            break
+        if merged < left / FEW:
+            return True
+    return False
+
+
 def _early_merges(
     space: Space, linkage: Linkage, threads: Threads, show: Show
 ) -> tuple[Array, Array]:
@@ -171,10 +192,14 @@ def _early_merges(
     run = partial(_run, chain, show=show, done=len(repeats))
     # A search costs in proportion to the cluster's points, so large clusters are left alone
     # unless the matrix would not fit otherwise.
-    run(tree.n - int(MATRIX_SHARE * n), work=10 * n * n * (d + 8), dearest=FEW_POINTS)
+    until, budget = tree.n - int(MATRIX_SHARE * n), 10 * n * n * (d + 8)
+    stalled = _members_in_rounds(
+        chain, tree, until, budget, threads, lambda count: show(len(repeats) + count)
+    )
+    run(until, work=budget, dearest=FEW_POINTS)
     run(tree.n - int(math.sqrt(total_memory() / 8)))  # until the matrix fits in half the memory
     # Go on while merges cost less than the matrix's rows that they save.
-    while (left := tree.n - chain.n_merges) > SMALL_MATRIX:
+    while stalled and (left := tree.n - chain.n_merges) > SMALL_MATRIX:
         until, worth = chain.n_merges + left // 8, MATRIX_WORK * left * (left // 8)
         if len(run(until, work=chain.work + worth, dearest=4 * FEW_POINTS)) < until:
             break

@@ -77,10 +77,15 @@ cdef class Chain(Merger):
                     continue
                 self.chain.resize(self.chain.size() - 2)
                 a, b = min(a, before.cluster), max(a, before.cluster)
-                merges[self.n_merges, 0], merges[self.n_merges, 1] = a, b
-                merges[self.n_merges, 2] = self.merge(a, b, before.distance)
-                self.sizes[a], self.sizes[b] = self.sizes[a] + self.sizes[b], 0
-                self.n_merges += 1
+                self.record(merges, a, b, before.distance)
+
+    cdef inline void record(
+        self, double[:, ::1] merges, int a, int b, double distance
+    ) noexcept nogil:
+        merges[self.n_merges, 0], merges[self.n_merges, 1] = a, b
+        merges[self.n_merges, 2] = self.merge(a, b, distance)
+        self.sizes[a], self.sizes[b] = self.sizes[a] + self.sizes[b], 0
+        self.n_merges += 1
 
     cdef bint in_chain(self, int cluster) noexcept nogil:
         """Only rounding among tied distances can lead back into the chain."""
