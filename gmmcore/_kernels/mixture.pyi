@@ -1,34 +1,118 @@
-from typing import Protocol, Self
+from collections.abc import Callable
+from typing import Any, Protocol, Self, TypeAlias
 
+from gmmcore._threads import Threads
 from gmmcore._types import Array
+from gmmcore.mixture.em.priors import Conjugate
+
+# Weights, log weights (None lets them follow from the weights), means, covariances and factors.
+Arrays: TypeAlias = tuple[Array, Any, Array, Array, Array]
+# Counts, means, scatter, the background's count, log-likelihood and entropy.
+Sums: TypeAlias = tuple[Array, Array, Array, float, float, float]
 
 class Densities:
-    def __init__(
-        self,
-        form: int,
-        weights: Array | None,
-        in_logs: bool,
-        means: Array,
-        factors: Array,
-        box: Array | None = None,
-        gaps: bool = False,
-    ) -> None: ...
+    form: int
+    def __init__(self, form: int, k: int, d: int, box: Array | None = None) -> None: ...
+    def load(
+        self, weights: Array | None, in_logs: bool, means: Array, factors: Array, gaps: bool
+    ) -> Self: ...
 
 class Moments:
     log_likelihood: float
     entropy: float
     background: float
-    def __init__(self, form: int, centres: Array) -> None: ...
+    def __init__(self, form: int, k: int, d: int) -> None: ...
+    def about(self, centres: Array) -> Self: ...
     def add_expected(
         self, rows: Array, row_weights: Array | None, model: Densities, entropy: bool
     ) -> bool: ...
     def add_given(self, rows: Array, row_weights: Array | None, memberships: Array) -> None: ...
     def __iadd__(self, other: Moments) -> Self: ...
-    def about_means(
-        self, floor: Array, limit: float
-    ) -> tuple[Array, Array, Array, Array | None]: ...
+    def about_means(self, floor: Array) -> tuple[Array, Array, Array, Array | None]: ...
+
+class Expectation:
+    def __init__(
+        self,
+        form: int,
+        k: int,
+        floor: Array,
+        background: bool,
+        entropy: bool,
+        general: Callable[[Arrays, bool], Sums] | None,
+    ) -> None: ...
+    def lend(self, rows: Array, row_weights: Array | None, box: Array | None) -> None: ...
+
+class Prior: ...
+
+class Ridge(Prior):
+    def __init__(self, variances: Array, jitter: float) -> None: ...
+
+class Shrinkage(Prior):
+    def __init__(self, enough: float, row_weight: float, crowding: float) -> None: ...
+
+class Constraint: ...
+
+class FixedCovariances(Constraint):
+    def __init__(self, values: Array) -> None: ...
+
+class Resolution(Constraint):
+    def __init__(self, floors: Array, order: Array) -> None: ...
+
+class Maximization:
+    def __init__(
+        self,
+        priors: list[Prior],
+        constraints: list[Constraint],
+        scales: Array,
+        weights: Array | None,
+        means: Array | None,
+        conjugate: Conjugate | None = None,
+        /,
+    ) -> None: ...
+
+class Variational(Maximization): ...
+
+class Climb:
+    steps: int
+    bound: float
+    objective: float
+    gain: float
+    hopeless: bool
+    failure: int
+    history: list[float]
+    def __init__(
+        self,
+        expectation: Expectation,
+        maximization: Maximization,
+        accelerated: bool,
+        threads: Threads | None = None,
+    ) -> None: ...
+    def start_at(self, arrays: Arrays, bound: float = ...) -> None: ...
+    def start_from(self, statistics: Sums) -> None: ...
+    def arrays(self, current: bool) -> Arrays: ...
+    def counts(self) -> Array: ...
+    def run(self, steps: int, left: int, tol: float, settle: bool, target: float) -> bool: ...
+
+class Moves:
+    skip: int
+    prices: Array
+    rivals: Array
+    def __init__(
+        self,
+        expectation: Expectation,
+        maximization: Maximization,
+        arrays: Arrays,
+        scales: Array,
+        floors: Array,
+        steps: int,
+        tol: float,
+    ) -> None: ...
+    def parts(self) -> Arrays: ...
+    def examine(self, jobs: Array) -> None: ...
 
 class Module(Protocol):
+    SINGLE_PRECISION: bool
+    def is_accurate(self, form: int, means: Array, covariances: Array, factors: Array) -> bool: ...
     def totals(
         self, model: Densities, rows: Array, row_weights: Array | None
     ) -> tuple[float, float] | None: ...
@@ -39,5 +123,18 @@ class Module(Protocol):
     def impute(
         self, model: Densities, rows: Array, out: Array, covariances: Array | None = None
     ) -> bool: ...
+    def posterior_log_weights(
+        self, concentrations: Array, mean_precisions: Array, freedom: Array, d: int
+    ) -> Array: ...
+    def describe_columns(self, columns: Array, fewest: int, share: float) -> Array: ...
     Densities: type[Densities]
     Moments: type[Moments]
+    Expectation: type[Expectation]
+    Ridge: type[Ridge]
+    Shrinkage: type[Shrinkage]
+    FixedCovariances: type[FixedCovariances]
+    Resolution: type[Resolution]
+    Maximization: type[Maximization]
+    Variational: type[Variational]
+    Climb: type[Climb]
+    Moves: type[Moves]

@@ -8,9 +8,12 @@ cdef double STRETCH = 1.8    # of EM's step, where the curvature is unknown; up 
 cdef double FLATTEST = 0.005  # so a step is at most about 200 of EM's
 
 
+cdef inline Py_ssize_t factor_coordinates(const Shape* shape) noexcept nogil:
+    return shape.d * (shape.d + 1) // 2 if has_matrices(shape.form) else shape.size
+
+
 cdef inline Py_ssize_t coordinates(const Shape* shape) noexcept nogil:
-    cdef Py_ssize_t each = shape.d * (shape.d + 1) // 2 if has_matrices(shape.form) else shape.size
-    return shape.lines + shape.k * shape.d + shape.slots * each
+    return shape.lines + shape.k * shape.d + shape.slots * factor_coordinates(shape)
 
 
 cdef inline double information(const Mixture* origin, Py_ssize_t slot) noexcept nogil:
@@ -19,12 +22,12 @@ cdef inline double information(const Mixture* origin, Py_ssize_t slot) noexcept 
     return sqrt(weight * origin.shape.d / origin.shape.width)
 
 
-cdef void measure_step(
-    const Mixture* origin, const Mixture* end, double* out, double* ratio
-) noexcept nogil:
-    """Write the coordinates of `end`. `ratio` is room for a factor."""
+cdef int measure_step(
+    const Mixture* origin, Mixture* end, double* out, double* room
+) except -1 nogil:
+    """Write the coordinates of `end`. There must be `room` for its factors."""
     cdef const Shape* shape = &origin.shape
-    cdef Py_ssize_t c, i, j, d = shape.d, size = shape.size
+    cdef Py_ssize_t c, i, d = shape.d, size = shape.size
     cdef const double* factor
     cdef double shift, share
     for c in range(shape.lines):
@@ -42,28 +45,36 @@ cdef void measure_step(
             else:
                 out[i] = shift * factor[i if size > 1 else 0]
         out += d
-    for c in range(shape.slots):
-        factor, share = origin.factors + c * size, information(origin, c)
-        if not has_matrices(shape.form):
-            for i in range(size):
-                out[i] = share * sqrt(2.0) * log(factor[i] / end.factors[c * size + i])
-            out += size
-            continue
-        copy(ratio, factor, size)
-        divide(end.factors + c * size, ratio, d)
+    each_slot(measure_factor, SlotWork(end, origin, out, room))
+    return 0
+
+
+cdef int measure_factor(const SlotWork* work, Py_ssize_t slot) except -1 nogil:
+    cdef const Shape* shape = &work.origin.shape
+    cdef Py_ssize_t i, j, d = shape.d, size = shape.size
+    cdef const double* old = work.origin.factors + slot * size
+    cdef const double* new = work.mixture.factors + slot * size
+    cdef double* out = work.coordinates + slot * factor_coordinates(shape)
+    cdef double* ratio = work.room + slot * size
+    cdef double share = information(work.origin, slot)
+    cdef Lower given
+    for i in range(shape.width):
+        out[i] = share * sqrt(2.0) * log(old[i * shape.diagonal] / new[i * shape.diagonal])
+    if has_matrices(shape.form):  # `ratio` gets T'
+        given = backwards(by_rows(old, d), d)
+        divide_lower(backwards(by_rows(new, d), d), &given, backwards(by_columns(ratio, d), d), d)
+        out += d
         for i in range(d):
-            out[0] = share * sqrt(2.0) * log(ratio[i * d + i])
-            for j in range(1, d - i):
-                out[j] = share * ratio[i * d + i + j]
-            out += d - i
+            for j in range(i):
+                out[j] = share * ratio[i * d + j]
+            out += i
+    return True
 
 
-cdef bint follow_step(
-    const Mixture* origin, const double* step, Mixture* end, double* ratio
-) noexcept nogil:
+cdef int follow_step(const Mixture* origin, double* step, Mixture* end) except -1 nogil:
     """Write the weights, means and factors at these coordinates. False if they are out of range."""
     cdef const Shape* shape = &origin.shape
-    cdef Py_ssize_t c, i, j, d = shape.d, size = shape.size
+    cdef Py_ssize_t c, i, d = shape.d, size = shape.size
     cdef bint matrices = has_matrices(shape.form)
     cdef const double* factor
     cdef double* line
@@ -74,6 +85,8 @@ cdef bint follow_step(
     mass = sum_of(end.weights, shape.lines)
     for c in range(shape.lines):
         end.weights[c] /= mass
+        if not end.weights[c] > 0:
+            return False
     step += shape.lines
     for c in range(shape.k):
         factor, share = origin.factors + c % shape.slots * size, sqrt(origin.weights[c])
@@ -85,35 +98,41 @@ cdef bint follow_step(
                 subtract_multiple(line + i + 1, line[i], factor + i * d + i + 1, d - i - 1)
             line[i] = origin.means[c * d + i] + line[i] / share
         step += d
-    copy(end.factors, origin.factors, shape.slots * size)
-    for c in range(shape.slots):
-        line, share = end.factors + c * size, information(origin, c)
-        if not matrices:
-            for i in range(size):
-                line[i] *= exp(-step[i] / (share * sqrt(2.0)))
-            step += size
-            continue
+    return each_slot(follow_factor, SlotWork(end, origin, step, end.covariances)) < 0
+
+
+cdef int follow_factor(const SlotWork* work, Py_ssize_t slot) except -1 nogil:
+    cdef const Shape* shape = &work.origin.shape
+    cdef Py_ssize_t i, j, d = shape.d, size = shape.size
+    cdef const double* old = work.origin.factors + slot * size
+    cdef const double* step = work.coordinates + slot * factor_coordinates(shape)
+    cdef double* new = work.mixture.factors + slot * size
+    cdef double* ratio = work.room + slot * size
+    cdef double scale = 1 / information(work.origin, slot)
+    cdef Lower given
+    for i in range(shape.width):
+        ratio[i * shape.diagonal] = exp(scale * sqrt(0.5) * step[i])
+    if has_matrices(shape.form):  # `ratio` gets T'
+        step += d
         for i in range(d):
-            ratio[i * d + i] = exp(step[0] / (share * sqrt(2.0)))
-            for j in range(1, d - i):
-                ratio[i * d + i + j] = step[j] / share
-            step += d - i
-        divide_right(ratio, line, d)
-    return in_range(end)
+            for j in range(i):
+                ratio[i * d + j], new[i * d + j] = scale * step[j], 0
+            step += i
+        given = by_columns(old, d)
+        divide_lower(by_rows(ratio, d), &given, by_columns(new, d), d)
+    else:
+        for i in range(size):
+            new[i] = old[i] / ratio[i]
+    return in_range(new, shape)
 
 
-cdef bint in_range(const Mixture* mixture) noexcept nogil:
-    cdef const Shape* shape = &mixture.shape
-    cdef Py_ssize_t c, i
-    cdef bint sound = True
-    for c in range(shape.lines):
-        sound &= mixture.weights[c] > 0
-    for i in range(shape.slots * shape.size):
-        sound &= fabs(mixture.factors[i]) < 1e145
-    for c in range(shape.slots):
-        for i in range(shape.width):
-            sound &= mixture.factors[c * shape.size + i * shape.diagonal] > 1e-145
-    return sound
+cdef bint in_range(const double* factor, const Shape* shape) noexcept nogil:
+    cdef Py_ssize_t i, faults = 0
+    for i in range(shape.size):
+        faults += not fabs(factor[i]) < 1e145
+    for i in range(shape.width):
+        faults += not factor[i * shape.diagonal] > 1e-145
+    return not faults
 
 
 cdef enum:
@@ -132,9 +151,12 @@ cdef class Curvature:
     def __cinit__(self, Py_ssize_t n):
         self.n, self.memory = n, MEMORY if n < 1_000_000 else 2
         self.arena = Arena.__new__(Arena, 2 * self.memory * n)
-        self.steps, self.changes = self.arena.take(self.memory * n), self.arena.take(self.memory * n)
+        self.steps = self.arena.take(self.memory * n)
+        self.changes = self.arena.take(self.memory * n)
 
-    cdef void learn(self, const double* step, const double* before, const double* after) noexcept nogil:
+    cdef void learn(
+        self, const double* step, const double* before, const double* after
+    ) noexcept nogil:
         """Remember a step and the gradient's fall, with the curvature raised to FLATTEST."""
         cdef Py_ssize_t i, n = self.n, place = self.count % self.memory
         cdef double product, length = inner_product(step, step, n)

@@ -1,27 +1,40 @@
-"""Between covariances, precisions and the upper triangular U with U U' = precision.
+"""Cholesky factors of stacks of matrices, and random rows from them.
 
 LAPACK would do, but its threads keep spinning after a call and take cores from the next pass,
 and for small matrices NumPy's overhead is most of an iteration.
 """
-from libc.math cimport NAN
-from libcpp.vector cimport vector
+from libc.math cimport INFINITY, M_PI, NAN, sqrt
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
-from triangular cimport *
+from simd cimport *
+from tiles cimport expect
 
-cdef enum:
-    BATCH = 32  # rows that `colour` takes at once
+include "triangular.pxi"
+include "drawing.pxi"
+
+ctypedef int (*Conversion)(const double* given, double* out, Py_ssize_t d) except -1 nogil
 
 
-def factors(const double[:, :, ::1] covariances, double[:, :, ::1] out):
-    """Write each covariance's U, or NaN where it has none."""
-    cdef Py_ssize_t c, d = covariances.shape[1]
-    cdef vector[double] root = vector[double](d * d)
+cdef convert(Conversion conversion, const double[:, :, ::1] stack, double[:, :, ::1] out):
+    """A matrix that cannot be converted gets NaN in its first entry."""
+    cdef Py_ssize_t c
     with nogil:
-        for c in range(covariances.shape[0]):
-            if factorise(&covariances[c, 0, 0], root.data(), d):
-                invert(root.data(), &out[c, 0, 0], d)
-            else:
+        for c in range(stack.shape[0]):
+            if not conversion(&stack[c, 0, 0], &out[c, 0, 0], stack.shape[1]):
                 out[c, 0, 0] = NAN
+
+
+def factors(covariances, out):
+    convert(find_factor, covariances, out)
+
+
+def precisions(factors, out):
+    convert(find_precision, factors, out)
+
+
+def covariances(factors, out):
+    convert(find_covariance, factors, out)
 
 
 def all_upper(const double[:, ::1] rows):
@@ -31,49 +44,3 @@ def all_upper(const double[:, ::1] rows):
         for j in range(i % d):
             count += rows[i, j] != 0
     return count == 0
-
-
-def precisions(const double[:, :, ::1] factors, double[:, :, ::1] out):
-    cdef Py_ssize_t c, d = factors.shape[1]
-    cdef vector[double] line = vector[double](d)
-    with nogil:
-        for c in range(factors.shape[0]):
-            outer_squares(&factors[c, 0, 0], True, &out[c, 0, 0], line.data(), d)
-
-
-def covariances(const double[:, :, ::1] factors, double[:, :, ::1] out):
-    cdef Py_ssize_t c, d = factors.shape[1]
-    cdef vector[double] line = vector[double](d), root = vector[double](d * d)
-    with nogil:
-        for c in range(factors.shape[0]):
-            invert(&factors[c, 0, 0], root.data(), d)
-            outer_squares(root.data(), False, &out[c, 0, 0], line.data(), d)
-
-
-def colour(double[:, ::1] rows, const double[::1] mean, const double[::1] factor):
-    """In place, turn standard normal rows z into the x with U'(x - mean) = z.
-
-    `factor` is U, its diagonal, or one value for the whole diagonal.
-    """
-    cdef Py_ssize_t batch, first, row, i, j, size, d = rows.shape[1]
-    cdef bint matrix = factor.shape[0] == d * d
-    cdef vector[double] columns = vector[double](d * BATCH)
-    cdef double scale
-    with nogil:
-        for batch in range((rows.shape[0] + BATCH - 1) // BATCH):
-            first = batch * BATCH
-            size = min(<Py_ssize_t>BATCH, rows.shape[0] - first)
-            for j in range(d):
-                for row in range(size):
-                    columns[j * BATCH + row] = rows[first + row, j]
-                for i in range(j if matrix else 0):
-                    subtract_multiple(
-                        &columns[j * BATCH], factor[i * d + j], &columns[i * BATCH], BATCH
-                    )
-                scale = 1 / factor[j * d + j if matrix else j % factor.shape[0]]
-                for row in range(BATCH):
-                    columns[j * BATCH + row] *= scale
-                for row in range(size):
-                    rows[first + row, j] = columns[j * BATCH + row] + mean[j]
-                for row in range(size, BATCH):
-                    columns[j * BATCH + row] = 0

@@ -9,19 +9,20 @@ cdef double LONGEST = 1       # in standard deviations; EM makes longer moves we
 cdef class Climb:
     """One run of EM. `current` has been through the E-step, and `successor` is its M-step.
 
-    If `accelerated`, steps are extrapolated; one that lowers the objective is thrown away.
+    If `accelerated`, steps are extrapolated; one that lowers the objective is thrown away. Unless
+    a constraint needs more, an extrapolated mixture has only the diagonals of its covariances.
     """
     cdef Expectation expectation
     cdef Maximization maximization
     cdef bint accelerated
     cdef Arena arena
+    cdef list homes  # an arena for each mixture, so that the one that is kept holds no other memory
     cdef Mixture current, successor, trial
     cdef Statistics statistics
     cdef Curvature curvature
     cdef double* gradient       # EM's step from `current`, in the coordinates of acceleration.pxi
     cdef double* last_gradient
     cdef double* last_step
-    cdef double* workspace
     cdef double earlier[2]      # the two values of `bound` before this one
     cdef double weight
     cdef readonly Py_ssize_t steps
@@ -33,20 +34,26 @@ cdef class Climb:
     cdef readonly int failure       # a covariance that is not positive definite, or -1
     cdef readonly vector[double] history
 
-    def __cinit__(self, Expectation expectation, Maximization maximization, bint accelerated):
+    def __cinit__(
+        self, Expectation expectation, Maximization maximization, bint accelerated, threads=None
+    ):
         cdef Shape shape = expectation.shape
         cdef Py_ssize_t n = coordinates(&shape)
         self.expectation, self.maximization = expectation, maximization
         self.accelerated = accelerated
-        self.arena = Arena.__new__(
-            Arena, 3 * mixture_size(shape) + statistics_size(shape) + 3 * n + 2 * shape.size + 1
-        )
-        self.current, self.successor = self.arena.mixture(shape), self.arena.mixture(shape)
-        self.trial, self.statistics = self.arena.mixture(shape), self.arena.statistics(shape)
-        self.gradient, self.last_gradient = self.arena.take(n), self.arena.take(n)
-        self.last_step, self.workspace = self.arena.take(n), self.arena.take(2 * shape.size + 1)
+        self.arena = Arena.__new__(Arena, statistics_size(shape) + 3 * n * accelerated)
+        self.statistics, self.homes = self.arena.statistics(shape), []
+        self.current, self.successor = self.new_mixture(threads), self.new_mixture(threads)
         if accelerated:
-            self.curvature = Curvature.__new__(Curvature, n)
+            self.trial, self.curvature = self.new_mixture(threads), Curvature.__new__(Curvature, n)
+            self.gradient, self.last_gradient = self.arena.take(n), self.arena.take(n)
+            self.last_step = self.arena.take(n)
+
+    cdef Mixture new_mixture(self, threads):
+        cdef Arena home = Arena.__new__(Arena, mixture_size(self.expectation.shape))
+        home.threads = threads
+        self.homes.append(home)
+        return home.mixture(self.expectation.shape)
 
     def start_at(self, tuple arrays, double bound=-INFINITY):
         """Begin at a mixture. `bound` is what the first gain is measured from."""
@@ -72,11 +79,14 @@ cdef class Climb:
         self.history.clear()
 
     def arrays(self, bint current):
-        """Views of the current mixture or of its successor, which the next step overwrites."""
-        return self.arena.arrays(&self.current if current else &self.successor)
+        """The current mixture or its successor, whose matrices the next step overwrites."""
+        cdef Mixture* mixture = &self.current if current else &self.successor
+        if current and self.extrapolated and self.maximization.constraint is None:
+            each_slot(covariance_slot, SlotWork(mixture, NULL, NULL, NULL))
+        return (<Arena>mixture.arena).arrays(mixture)
 
     def counts(self):
-        return self.arena.view(self.statistics.counts, self.current.shape.k)
+        return self.arena.view(self.statistics.counts, self.current.shape.k).copy()
 
     def run(self, Py_ssize_t steps, Py_ssize_t left, double tol, bint settle, double target):
         """Take `steps` of the `left` that are allowed, or stop when one gains less than `tol`.
@@ -131,18 +141,23 @@ cdef class Climb:
             copy(self.last_step, self.gradient, self.curvature.n)
         self.failure = 0
         for safely in range(2):
-            if not self.expectation.expect(&self.current, &self.statistics, self.arena, safely):
+            if not self.expect(&self.current, safely):
                 break
-            self.failure = self.maximization.maximize(&self.statistics, &self.current, &self.successor)
+            self.failure = self.maximization.maximize(
+                &self.statistics, &self.current, &self.successor
+            )
             if self.failure < 0:
                 break
         return self.failure < 0
 
-    cdef double expected_gain(self) noexcept nogil:
+    cdef inline int expect(self, const Mixture* mixture, bint safely) except -1 nogil:
+        return self.expectation.expect(mixture, &self.statistics, <Arena>mixture.arena, safely)
+
+    cdef double expected_gain(self) except? -1 nogil:
         """A plain step gains about the gradient's squared length. The fit has settled when that
         and the last two gains are small, or when EM all but stands still."""
         swap(self.gradient, self.last_gradient)
-        measure_step(&self.current, &self.successor, self.gradient, self.workspace)
+        measure_step(&self.current, &self.successor, self.gradient, self.trial.covariances)
         cdef double ahead = inner_product(self.gradient, self.gradient, self.curvature.n)
         return min(max(ahead, fabs(self.bound - self.earlier[0]) / 2), STANDSTILL * ahead)
 
@@ -162,9 +177,9 @@ cdef class Climb:
             for i in range(n):
                 step[i] *= limit / length
         if not (
-            follow_step(&self.current, step, &self.trial, self.workspace)
+            follow_step(&self.current, step, &self.trial)
             and self.complete_trial()
-            and self.expectation.expect(&self.trial, &self.statistics, self.arena, False)
+            and self.expect(&self.trial, False)
             and to_beat <= self.statistics.log_likelihood - self.maximization.penalty(
                 &self.statistics, &self.trial, &self.current
             )
@@ -179,19 +194,35 @@ cdef class Climb:
     cdef int complete_trial(self) except -1 nogil:
         """Give the trial its covariances, and bring it back within the constraints."""
         cdef Mixture* trial = &self.trial
-        cdef Py_ssize_t i, size = trial.shape.size
-        for i in range(trial.shape.slots):
-            trial.support[i] = self.successor.support[i]
-            if has_matrices(trial.shape.form):
-                invert(trial.factors + i * size, self.workspace, trial.shape.d)
-                outer_squares(
-                    self.workspace, False, trial.covariances + i * size, self.workspace + size,
-                    trial.shape.d,
-                )
-        if not has_matrices(trial.shape.form):
-            for i in range(trial.shape.slots * size):
-                trial.covariances[i] = 1 / (trial.factors[i] * trial.factors[i])
+        cdef SlotWork work = SlotWork(trial, NULL, NULL, NULL)
+        copy(trial.support, self.successor.support, trial.shape.slots)
         if self.maximization.constraint is not None:
+            each_slot(covariance_slot, work)
             return self.maximization.conclude(trial, &self.successor) < 0
+        each_slot(variances_slot, work)
         take_logs(trial)
         return True
+
+
+cdef int covariance_slot(const SlotWork* work, Py_ssize_t slot) except -1 nogil:
+    cdef Mixture* mixture = work.mixture
+    cdef Py_ssize_t first = slot * mixture.shape.size
+    if not has_matrices(mixture.shape.form):
+        return variances_slot(work, slot)
+    return find_covariance(mixture.factors + first, mixture.covariances + first, mixture.shape.d)
+
+
+cdef int variances_slot(const SlotWork* work, Py_ssize_t slot) except -1 nogil:
+    """Only the diagonal of the covariance."""
+    cdef const Shape* shape = &work.mixture.shape
+    cdef const double* factor = work.mixture.factors + slot * shape.size
+    cdef double* covariance = work.mixture.covariances + slot * shape.size
+    cdef Py_ssize_t j, d = shape.d
+    if not has_matrices(shape.form):
+        for j in range(shape.size):
+            covariance[j] = 1 / (factor[j] * factor[j])
+        return True
+    recover_root(factor, covariance, d)
+    for j in range(d):
+        covariance[j * d + j] = inner_product(covariance + j * d, covariance + j * d, j + 1)
+    return True

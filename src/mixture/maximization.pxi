@@ -127,7 +127,9 @@ cdef void move_mean(Mixture* out, Py_ssize_t c, const double* mean, double weigh
     copy(shift, mean, d)
 
 
-cdef void add_spread(Mixture* out, Py_ssize_t slot, const double* shift, double weight) noexcept nogil:
+cdef void add_spread(
+    Mixture* out, Py_ssize_t slot, const double* shift, double weight
+) noexcept nogil:
     cdef const Shape* shape = &out.shape
     cdef double share = weight / out.support[slot] if out.support[slot] > 1e-300 else 0
     if shape.form == ISOTROPIC:
@@ -140,21 +142,21 @@ cdef void add_spread(Mixture* out, Py_ssize_t slot, const double* shift, double 
 
 cdef int find_factors(Mixture* out) except -2 nogil:
     """Return -1, or the number of a covariance that has no factor."""
-    cdef const Shape* shape = &out.shape
-    cdef vector[double] root
-    cdef Py_ssize_t slot, j
-    if not has_matrices(shape.form):
-        for j in range(shape.slots * shape.size):
-            if not 0 < out.covariances[j] < INFINITY:
-                return j // shape.size
-            out.factors[j] = 1 / sqrt(out.covariances[j])
-        return -1
-    root.resize(shape.size)
-    for slot in range(shape.slots):
-        if not factorise(out.covariances + slot * shape.size, root.data(), shape.d):
-            return slot
-        invert(root.data(), out.factors + slot * shape.size, shape.d)
-    return -1
+    return each_slot(factor_slot, SlotWork(out, NULL, NULL, NULL))
+
+
+cdef int factor_slot(const SlotWork* work, Py_ssize_t slot) except -1 nogil:
+    cdef const Shape* shape = &work.mixture.shape
+    cdef const double* covariance = work.mixture.covariances + slot * shape.size
+    cdef double* factor = work.mixture.factors + slot * shape.size
+    cdef Py_ssize_t j
+    cdef bint sound = True
+    if has_matrices(shape.form):
+        return find_factor(covariance, factor, shape.d)
+    for j in range(shape.size):
+        sound &= (0 < covariance[j]) & (covariance[j] < INFINITY)
+        factor[j] = 1 / sqrt(covariance[j])
+    return sound
 
 
 cdef inline double total_weight(const Statistics* statistics, const Shape* shape) noexcept nogil:

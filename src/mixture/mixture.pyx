@@ -8,13 +8,14 @@ from libcpp.vector cimport vector
 
 from simd cimport *
 from tiles cimport *
-from triangular cimport *
 
 import numpy as np
 
 SINGLE_PRECISION = bool(SINGLE)
 
+include "triangular.pxi"
 include "parameters.pxi"
+include "slots.pxi"
 
 # The pass over a block of rows: log-densities, responsibilities, and their sums or scores.
 include "tile.pxi"

@@ -30,6 +30,7 @@ cdef struct Mixture:
     double* means
     double* covariances
     double* factors      # upper triangular (or diagonal) U, with U U' the precision
+    void* arena          # the Arena that holds these arrays
 
 
 cdef struct Statistics:
@@ -97,7 +98,7 @@ def is_accurate(
     Form form, const double[:, ::1] means, const double[:, ::1] covariances,
     const double[:, ::1] factors,
 ):
-    """`keeps_accuracy`, for a line of covariances and factors for each component, or one for all."""
+    """`keeps_accuracy`, with lines of covariances and factors: one a component, or one for all."""
     cdef Mixture mixture
     mixture.shape = shape_of(form, means.shape[0], means.shape[1], False)
     mixture.shape.slots = factors.shape[0]
@@ -114,6 +115,7 @@ cdef class Arena:
     cdef object array
     cdef double* first
     cdef double* free
+    cdef object threads  # for work on its mixtures' matrices, or None
 
     def __cinit__(self, Py_ssize_t size):
         self.array = np.empty(size)
@@ -128,7 +130,7 @@ cdef class Arena:
 
     cdef Mixture mixture(self, Shape shape) noexcept:
         cdef Mixture mixture
-        mixture.shape = shape
+        mixture.shape, mixture.arena = shape, <void*>self
         mixture.weights, mixture.log_weights = self.take(shape.lines), self.take(shape.lines)
         mixture.support, mixture.means = self.take(shape.slots), self.take(shape.k * shape.d)
         mixture.covariances = self.take(shape.slots * shape.size)
@@ -143,12 +145,12 @@ cdef class Arena:
         return statistics
 
     cdef tuple arrays(self, const Mixture* mixture):
-        """Flat views of the weights, log weights, means, covariances and factors."""
+        """Flat copies of the weights, log weights and means; views of covariances and factors."""
         cdef const Shape* shape = &mixture.shape
         return (
-            self.view(mixture.weights, shape.lines),
-            self.view(mixture.log_weights, shape.lines),
-            self.view(mixture.means, shape.k * shape.d),
+            self.view(mixture.weights, shape.lines).copy(),
+            self.view(mixture.log_weights, shape.lines).copy(),
+            self.view(mixture.means, shape.k * shape.d).copy(),
             self.view(mixture.covariances, shape.slots * shape.size),
             self.view(mixture.factors, shape.slots * shape.size),
         )

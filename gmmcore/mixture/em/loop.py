@@ -130,7 +130,7 @@ def _engine(problem: Problem, accelerated: bool, threads: Threads, in_one_block:
     if lend:
         assert isinstance(rows, Rows)
         expectation.lend(rows.X, rows.weights, box)
-    return kernel.Climb(expectation, problem.maximization(precision), accelerated)
+    return kernel.Climb(expectation, problem.maximization(precision), accelerated, threads)
 
 
 def _start(engine: Climb, problem: Problem, start: Mixture | Statistics, before: float) -> None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from gmmcore._blocks import block_size
 from gmmcore._kernels import load_cholesky
 from gmmcore._threads import Threads
 from gmmcore._types import Array
 from gmmcore.mixture.model.mixture import Mixture
 
-BLOCK_VALUES = 2**16
+NORMAL_WORK = 30  # the multiply-adds that take as long as drawing a normal value
+SLAB_WIDTH = 24  # the kernel draws this many rows at once, or a divisor of it
 
 
 def draw(
@@ -19,24 +21,15 @@ def draw(
     k, d = mixture.means.shape
     counts = rng.multinomial(n, mixture.all_weights / mixture.all_weights.sum())
     labels = np.repeat(np.append(np.arange(k), -1)[: len(counts)], counts)
-    X = np.empty((n, d))
-    seed = int(rng.randint(2**31))
-    factors, size = mixture.layout.lines(mixture.precisions_cholesky), 1 + BLOCK_VALUES // d
-    ends = np.cumsum(counts).tolist()
-    blocks = [
-        (c, X[first : min(first + size, ends[c])])
-        for c in range(k)
-        for first in range(ends[c] - counts[c], ends[c], size)
-    ]
-    n_streams = max(1, min(len(blocks), X.size // BLOCK_VALUES))
+    X, key = np.empty((n, d)), int(rng.randint(2**64, dtype=np.uint64))
+    factors = mixture.layout.lines(mixture.precisions_cholesky)
 
-    def fill(stream: int) -> None:
-        generator = np.random.Generator(np.random.SFC64([seed, stream]))
-        for c, block in blocks[stream::n_streams]:
-            generator.standard_normal(out=block)
-            load_cholesky().colour(block, mixture.means[c], factors[c % len(factors)])
+    def fill(place: slice) -> None:
+        load_cholesky().draw(X[place], labels[place], mixture.means, factors, key, place.start)
 
-    threads.total(fill, n_streams)
+    n_gaussian = int(counts[:k].sum())
+    size = block_size(n_gaussian, NORMAL_WORK * d + factors.shape[1] / 2, SLAB_WIDTH)
+    threads.in_blocks(fill, n_gaussian, size)
     if mixture.noise is not None:
-        X[n - counts[k] :] = mixture.noise.draw(counts[k], rng)
+        X[n_gaussian:] = mixture.noise.draw(counts[k], rng)
     return X, labels

@@ -1,0 +1,49 @@
+# Work on each of a mixture's covariances or factors, which threads share if the matrices are large.
+
+from gmmcore import _blocks, _threads
+
+cdef double LEAST_WORK = _blocks.LEAST_WORK
+
+
+cdef struct SlotWork:
+    Mixture* mixture
+    const Mixture* origin  # for work on a step to the mixture: where that starts,
+    double* coordinates    # its coordinates for the factors,
+    double* room           # and a matrix of workspace for each slot
+
+ctypedef int (*SlotTask)(const SlotWork* work, Py_ssize_t slot) except -1 nogil
+
+
+cdef inline int each_slot(SlotTask task, SlotWork work) except -2 nogil:
+    """Return -1, or the first slot whose task returns False."""
+    cdef const Shape* shape = &work.mixture.shape
+    cdef Py_ssize_t slot
+    if has_matrices(shape.form) and slot_cost(shape.d) * shape.slots >= 2 * LEAST_WORK:
+        with gil:
+            return share_slots(task, work)
+    for slot in range(shape.slots):
+        if not task(&work, slot):
+            return slot
+    return -1
+
+
+cdef inline double slot_cost(double d) noexcept nogil:
+    return d * d * d / 3
+
+
+cdef int share_slots(SlotTask task, SlotWork work) except -2:
+    """Python runs between blocks, so it also hears Ctrl-C."""
+    def failures(place):
+        cdef Py_ssize_t slot, first = place.start, end = place.stop
+        cdef bint sound = True
+        with nogil:
+            for slot in range(first, end):
+                sound = task(&work, slot)
+                if not sound:
+                    break
+        return [] if sound else [slot]
+
+    cdef Shape shape = work.mixture.shape
+    threads = (<Arena>work.mixture.arena).threads or _threads.SERIAL
+    size = _blocks.block_size(shape.slots, slot_cost(shape.d))
+    return min(threads.in_blocks(failures, shape.slots, size), default=-1)
