@@ -16,9 +16,9 @@ from gmmcore.mixture.model.mixture import Mixture
 pytestmark = pytest.mark.usefixtures("target")
 
 
-def normals(n, d, key=0, start=0):
-    out = np.empty((n, d))
-    load_cholesky().draw(out, np.zeros(n, np.intp), np.zeros((1, d)), np.ones((1, 1)), key, start)
+def normals(n, key=0, stream=0):
+    out = np.empty(n)
+    load_cholesky().normals(out, key, stream)
     return out
 
 
@@ -34,17 +34,19 @@ def threefry(key, a, b):
     return a, b
 
 
-@pytest.mark.parametrize(("key", "start"), [(0, 0), (2**64 - 5, 2**40)])
-def test_values_are_box_and_muller_of_threefry(key, start):
+@pytest.mark.parametrize(("key", "stream"), [(0, 0), (2**64 - 5, 2**40)])
+def test_values_are_box_and_muller_of_threefry(key, stream):
     assert threefry(0, 0, 0) == (0xC2B6E3A8C2C69865, 0x6F81ED42F350084D)  # Random123's own answer
-    bits = [[threefry(key, start + row, pair) for pair in range(3)] for row in range(100)]
-    u, v = (1 - (np.array(bits, np.uint64) >> np.uint64(12)) / 2**52).transpose(2, 0, 1)
+    bits = np.array([threefry(key, pair, stream) for pair in range(5 * 64)], np.uint64)
+    u, v = (1 - (bits >> np.uint64(12)) / 2**52).T.reshape(2, 5, 64)
     pairs = np.sqrt(-2 * np.log(u)) * np.exp(2j * np.pi * (v - 0.5))
-    assert_allclose(normals(100, 5, key, start), pairs.view(float)[:, :5], rtol=0, atol=1e-13)
+    wanted = np.hstack([pairs.real, pairs.imag]).ravel()
+    for n in 1, 127, 128, 129, 640:
+        assert_allclose(normals(n, key, stream), wanted[:n], rtol=0, atol=1e-13)
 
 
 def test_values_are_standard_normal():
-    values = normals(500_000, 4).ravel()
+    values = normals(2_000_000)
     n = len(values)
     assert stats.kstest(values[: n // 8], "norm").pvalue > 0.001
     power = np.ones(n)
@@ -58,9 +60,10 @@ def test_values_are_standard_normal():
 
 
 @pytest.mark.parametrize("power", [1, 2])
-def test_columns_rows_and_keys_are_independent(power):
-    n = 4000
-    lines = np.hstack([normals(50 * n, 3, key).reshape(n, -1) for key in (0, 1)])
+def test_lanes_batches_streams_and_keys_are_independent(power):
+    n = 2000
+    sources = [(256, 0, 0), (128, 0, 1), (128, 1, 0)]
+    lines = np.hstack([normals(size * n, *source).reshape(n, -1) for size, *source in sources])
     found = np.corrcoef(lines.T**power)[np.triu_indices(lines.shape[1], 1)] * np.sqrt(n)
     assert abs(found).max() < 5.5
     assert found.std() == pytest.approx(1, abs=0.02)

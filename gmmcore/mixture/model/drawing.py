@@ -11,7 +11,8 @@ from gmmcore._types import Array
 from gmmcore.mixture.model.mixture import Mixture
 
 NORMAL_WORK = 30  # the multiply-adds that take as long as drawing a normal value
-SLAB_WIDTH = 24  # the kernel draws this many rows at once, or a divisor of it
+SLAB_WIDTH = 24  # the most rows that the kernel colours at once
+MOST_VALUES = 2**17  # in a block, so that it is still in the cache to be coloured
 
 
 def draw(
@@ -20,16 +21,16 @@ def draw(
     """n rows, grouped by component with the background last, and their labels."""
     k, d = mixture.means.shape
     counts = rng.multinomial(n, mixture.all_weights / mixture.all_weights.sum())
-    labels = np.repeat(np.append(np.arange(k), -1)[: len(counts)], counts)
-    X, key = np.empty((n, d)), int(rng.randint(2**64, dtype=np.uint64))
-    factors = mixture.layout.lines(mixture.precisions_cholesky)
+    key, ends = int(rng.randint(2**64, dtype=np.uint64)), counts[:k].cumsum(dtype=np.intp)
+    factors, kernel = mixture.layout.lines(mixture.precisions_cholesky), load_cholesky()
+    X, labels, n_gaussian = np.empty((n, d)), np.empty(n, np.intp), int(ends[-1])
 
     def fill(place: slice) -> None:
-        load_cholesky().draw(X[place], labels[place], mixture.means, factors, key, place.start)
+        kernel.normals(X[place].ravel(), key, place.start)
+        kernel.colour(X[place], labels[place], ends - place.start, mixture.means, factors)
 
-    n_gaussian = int(counts[:k].sum())
-    size = block_size(n_gaussian, NORMAL_WORK * d + factors.shape[1] / 2, SLAB_WIDTH)
-    threads.in_blocks(fill, n_gaussian, size)
+    work = NORMAL_WORK * d + factors.shape[1] / 2
+    threads.in_blocks(fill, n_gaussian, block_size(n_gaussian, work, SLAB_WIDTH, MOST_VALUES / d))
     if mixture.noise is not None:
-        X[n_gaussian:] = mixture.noise.draw(counts[k], rng)
+        X[n_gaussian:], labels[n_gaussian:] = mixture.noise.draw(counts[k], rng), -1
     return X, labels
