@@ -15,7 +15,7 @@ from gmmcore.mixture.model.mixture import Mixture
 
 pytestmark = pytest.mark.usefixtures("target")
 
-# Around the edges of register tiles (4, 8), of slabs (6, 12, 24), and of the room on the stack.
+# Around the edges of register tiles (4, 8), plain loops (10), slabs (6, 12, 24) and the stack (64).
 SIZES = [*range(1, 18), 23, 24, 25, 31, 32, 33, 47, 48, 49, 64, 65, 100]
 LARGE = 240  # threads share out matrices of this size
 
@@ -52,7 +52,7 @@ def test_units_do_not_matter(d):
 
 
 @pytest.mark.parametrize("bad", [0, -1, np.nan, np.inf])
-@pytest.mark.parametrize("d", [1, 8, 9, 35])
+@pytest.mark.parametrize("d", [1, 10, 11, 35])
 def test_a_bad_pivot_is_found_anywhere(d, bad):
     for j in range(d):
         covariances = oracles.random_mixture(3, d, "full")[2]
@@ -113,7 +113,7 @@ def divergence(here, there, family):
     return here[0] @ (np.log(here[0] / there[0]) + within / 2)
 
 
-@pytest.mark.parametrize("d", [1, 5, 8, 9, 24, 25, 65])
+@pytest.mark.parametrize("d", [1, 5, 10, 11, 24, 25, 65])
 def test_a_short_step_measures_twice_its_divergence(d, family, kernel):
     here, there = (oracles.random_mixture(3, d, family, seed) for seed in (0, 1))
     near = between(here, there, 1e-4)
@@ -128,7 +128,7 @@ def slow_climb(kernel, family, d, **options):
     return climb_by(kernel, family, start, lambda now: between(now, goal, 0.05), **options), goal
 
 
-@pytest.mark.parametrize("d", [1, 5, 8, 9, 24, 25, 65])
+@pytest.mark.parametrize("d", [1, 5, 10, 11, 24, 25, 65])
 def test_curvature_ends_a_slow_climb_in_a_few_steps(d, family, kernel):
     climb, goal = slow_climb(kernel, family, d)
     weights, _, means, covariances, _ = take_steps(climb, 14).arrays(True)
@@ -144,6 +144,32 @@ def test_constraints_get_whole_covariances(d, kernel):
     )
     for a, b in zip(free.arrays(True), bound.arrays(True), strict=True):
         assert_allclose(a, b, atol=1e-10)
+
+
+@pytest.mark.parametrize("d", [2, 10, 11, 24, 25, 65])
+def test_a_root_that_is_found_in_place(d, kernel):
+    """Resolution raises the diagonal of the Cholesky root, in its order, and keeps the slopes."""
+    start, order = oracles.random_mixture(2, d, "full"), np.arange(d)[::-1].copy()
+    floor = kernel.Resolution(np.ones(d), order)
+    climb = take_steps(climb_by(kernel, "full", start, lambda _: start, constraints=[floor]), 1)
+    before, after = (
+        np.linalg.cholesky(covariances.reshape(2, d, d)[:, ::-1, ::-1])
+        for covariances in (start[2], climb.arrays(False)[3])
+    )
+    growth = np.maximum(1, 1 / np.einsum("kii->ki", before))
+    assert growth.max() > 1
+    assert_allclose(after, before * growth[:, None], atol=1e-12)
+
+
+def test_ctrl_c_is_heard_between_large_matrices():
+    class Interrupted(Threads):
+        def total(self, task, n_tasks):
+            assert n_tasks > 1
+            raise KeyboardInterrupt
+
+    climb = slow_climb(load_mixture("float64"), "full", LARGE, threads=Interrupted())[0]
+    with pytest.raises(KeyboardInterrupt):
+        take_steps(climb, 1)
 
 
 def test_threads_change_no_bits():

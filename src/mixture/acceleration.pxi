@@ -55,7 +55,7 @@ cdef int measure_factor(const SlotWork* work, Py_ssize_t slot) except -1 nogil:
     cdef const double* old = work.origin.factors + slot * size
     cdef const double* new = work.mixture.factors + slot * size
     cdef double* out = work.coordinates + slot * factor_coordinates(shape)
-    cdef double* ratio = work.room + slot * size
+    cdef double* ratio = work.matrices + slot * size
     cdef double share = information(work.origin, slot)
     cdef Lower given
     for i in range(shape.width):
@@ -107,7 +107,7 @@ cdef int follow_factor(const SlotWork* work, Py_ssize_t slot) except -1 nogil:
     cdef const double* old = work.origin.factors + slot * size
     cdef const double* step = work.coordinates + slot * factor_coordinates(shape)
     cdef double* new = work.mixture.factors + slot * size
-    cdef double* ratio = work.room + slot * size
+    cdef double* ratio = work.matrices + slot * size
     cdef double scale = 1 / information(work.origin, slot)
     cdef Lower given
     for i in range(shape.width):

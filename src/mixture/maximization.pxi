@@ -50,12 +50,11 @@ cdef class Maximization:
     ) noexcept nogil:
         return penalties(self.prior, mixture, reference, total_weight(statistics, &mixture.shape))
 
-    cdef void estimate(self, const Statistics* statistics, Mixture* out) noexcept nogil:
+    cdef int estimate(self, const Statistics* statistics, Mixture* out) except -1 nogil:
         """The maximum-likelihood weights, means and covariances in this layout."""
         cdef const Shape* shape = &out.shape
-        cdef Py_ssize_t c, j, k = shape.k, d = shape.d, size = scatter_size(shape)
-        cdef double mass = sum_of(statistics.counts, k), share = 0, scale
-        cdef double* covariance
+        cdef Py_ssize_t c, k = shape.k, d = shape.d
+        cdef double mass = sum_of(statistics.counts, k), share = 0
         if shape.lines > k:
             share = statistics.background / (mass + statistics.background)
             share = out.weights[k] = min(max(share, EMPTY), 1 - 1e-9)
@@ -65,17 +64,12 @@ cdef class Maximization:
             )
         for c in range(shape.slots):
             out.support[c] = mass if shape.form == SHARED else statistics.counts[c]
-            covariance = out.covariances + c * shape.size
-            scale = 1 / out.support[c] if out.support[c] > 1e-300 else 0
-            if shape.form == ISOTROPIC:
-                covariance[0] = sum_of(statistics.scatter + c * d, d) / d * scale
-                continue
-            for j in range(size):
-                covariance[j] = statistics.scatter[c * size + j] * scale
+        each_slot(average_scatter, SlotWork(out, NULL, NULL, statistics.scatter))
         copy(out.means, statistics.means, k * d)
         if not self.means.empty():
             for c in range(k):
                 move_mean(out, c, &self.means[c * d], statistics.counts[c])
+        return 0
 
     cdef void hold_weights(self, Mixture* out) noexcept nogil:
         cdef Py_ssize_t c, k = out.shape.k
@@ -98,6 +92,20 @@ cdef class Maximization:
                     if held > most and out.weights[c] >= least:
                         donor, column, most = c, j, held
             halve(out, donor, empty, column)
+
+
+cdef int average_scatter(const SlotWork* work, Py_ssize_t slot) except -1 nogil:
+    cdef const Shape* shape = &work.mixture.shape
+    cdef const double* scatter = work.matrices + slot * scatter_size(shape)
+    cdef double* covariance = work.mixture.covariances + slot * shape.size
+    cdef double support = work.mixture.support[slot], scale = 1 / support if support > 1e-300 else 0
+    cdef Py_ssize_t j
+    if shape.form == ISOTROPIC:
+        covariance[0] = sum_of(scatter, shape.d) / shape.d * scale
+        return True
+    for j in range(shape.size):
+        covariance[j] = scatter[j] * scale
+    return True
 
 
 cdef void halve(Mixture* out, Py_ssize_t donor, Py_ssize_t other, Py_ssize_t column) noexcept nogil:

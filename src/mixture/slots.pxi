@@ -7,9 +7,9 @@ cdef double LEAST_WORK = _blocks.LEAST_WORK
 
 cdef struct SlotWork:
     Mixture* mixture
-    const Mixture* origin  # for work on a step to the mixture: where that starts,
-    double* coordinates    # its coordinates for the factors,
-    double* room           # and a matrix of workspace for each slot
+    const Mixture* origin  # of a step to the mixture,
+    double* coordinates    # and that step's part for the factors
+    double* matrices       # one more for each slot: its scatter, or workspace
 
 ctypedef int (*SlotTask)(const SlotWork* work, Py_ssize_t slot) except -1 nogil
 
@@ -45,5 +45,5 @@ cdef int share_slots(SlotTask task, SlotWork work) except -2:
 
     cdef Shape shape = work.mixture.shape
     threads = (<Arena>work.mixture.arena).threads or _threads.SERIAL
-    size = _blocks.block_size(shape.slots, slot_cost(shape.d))
+    size = 1 + int(LEAST_WORK / slot_cost(shape.d))
     return min(threads.in_blocks(failures, shape.slots, size), default=-1)

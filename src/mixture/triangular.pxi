@@ -4,7 +4,7 @@
 include "slabs.pxi"
 
 cdef enum:
-    TINY = 8  # up to this d, copying a slab takes longer than working an entry at a time
+    TINY = 10  # up to this d, copying a slab takes longer than working an entry at a time
 
 
 cdef int find_factor(const double* covariance, double* factor, Py_ssize_t d) except -1 nogil:
@@ -34,7 +34,7 @@ cdef int recover_root(const double* factor, double* root, Py_ssize_t d) except -
     )
 
 
-cdef int factorise(const double* matrix, double* root, Py_ssize_t d) except -1 nogil:
+cdef inline int factorise(const double* matrix, double* root, Py_ssize_t d) except -1 nogil:
     """The upper triangular R with R'R = matrix; False unless that is positive definite."""
     cdef Py_ssize_t i, j
     if not find_root(matrix, root, d):

@@ -94,7 +94,7 @@ def _each_matrix(write: Callable[[Array, Array], None], matrices: Array, threads
     d = matrices.shape[-1]
     stack = np.ascontiguousarray(matrices).reshape(-1, d, d)
     out = np.empty(stack.shape)
-    size = block_size(len(stack), 4 * d**3)
+    size = block_size(len(stack), d**3 / 3 + 50 * d**2)
     threads.in_blocks(lambda place: write(stack[place], out[place]), len(stack), size)
     return out.reshape(matrices.shape)
 
