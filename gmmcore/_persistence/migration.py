@@ -39,14 +39,13 @@ def complete(model: Any) -> None:
         fitted["log_likelihood_"] = weight * history[-1]
     old = {name: fitted.pop(name) for name in STREAM_KEYS if name in fitted}
     if old:
+        fitted.setdefault("covariance_type_", model.covariance_type)
         fitted["stream_"] = _stream(model, old)
 
 
 def _stream(model: GaussianMixture, old: dict[str, Any]) -> Stream:
     """The model's `covariance_type` may have been set to another since its last batch."""
-    twin = GaussianMixture(
-        covariance_type=getattr(model, "covariance_type_", model.covariance_type)
-    )
+    twin = GaussianMixture(covariance_type=model.covariance_type_)
     vars(twin).update({name: value for name, value in vars(model).items() if name.endswith("_")})
     mixture = twin._mixture
     counts = np.asarray(old.get("_counts_", mixture.weights * twin.weight_seen_), np.float64)

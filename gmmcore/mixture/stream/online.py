@@ -6,6 +6,7 @@ kept too, and is fitted when the stream has doubled or the mixture has drifted.
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -109,7 +110,8 @@ def _reviewed(
     kept, weight = reservoir.joined(now.stream.sample), now.stream.weight
     kept = kept._replace(weights=kept.weights * (weight / kept.weights.sum()))
     result, better = review(kept, now.mixture, wanted, search, threads)
-    stream = _rescaled(now.stream, result, wanted, result.data.survey.n == now.stream.rows, threads)
+    whole = not kept.grain and math.isclose(weight, now.stream.survey.weight)
+    stream = _rescaled(now.stream, result, wanted, whole, threads)
     if not kept.chances.all():  # draws tell less about the scales than the rows that they replace
         earlier = now.stream.ridge
         sound = (earlier > 0) & (earlier < TOO_WIDE * stream.ridge)

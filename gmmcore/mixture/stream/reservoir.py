@@ -73,7 +73,8 @@ def extended(
 ) -> Reservoir:
     """The reservoir with a batch in it. `mixture` says which rows matter most."""
     filling = _Filling(parts, mixture._replace(posterior=None), gaps, seed)
-    return (filling + batch.total(partial(_filled, replace(filling, parts=())), threads)).parts
+    new = batch.total(partial(_filled, replace(filling, parts=())), threads)
+    return filling.plus(new, threads).parts
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,12 @@ class _Filling:
     seed: int
 
     def __add__(self, other: _Filling) -> _Filling:
+        return self.plus(other, SERIAL)
+
+    def plus(self, other: _Filling, threads: Threads) -> _Filling:
         parts = [*self.parts, *other.parts]
         if sum(len(part.X) for part in parts) > capacity(self.mixture):
-            return other.holding(joined(tuple(parts)), SERIAL)
+            return other.holding(joined(tuple(parts)), threads)
         while len(parts) > 1 and len(parts[-2].X) < 2 * len(parts[-1].X):
             parts[-2:] = [joined(tuple(parts[-2:]))]
         return replace(other, parts=tuple(parts))
@@ -136,5 +140,5 @@ def _chances(importance: Array, size: int) -> Array:
         chances = np.minimum(chances * max((size - sure) / rest, sure > 0), 1)
         if chances.sum() > 0.9 * size:
             break
-        sure = np.count_nonzero(chances == 1)
+        sure = int(np.count_nonzero(chances == 1))
     return chances

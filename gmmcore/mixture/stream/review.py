@@ -11,6 +11,7 @@ from gmmcore._threads import Threads
 from gmmcore._types import Array
 from gmmcore.data import Rows
 from gmmcore.mixture.dataset import Dataset
+from gmmcore.mixture.em.loop import Run
 from gmmcore.mixture.fit import Result, fit
 from gmmcore.mixture.model import algebra, scoring
 from gmmcore.mixture.model.mixture import Mixture
@@ -18,6 +19,7 @@ from gmmcore.mixture.specification import Specification
 from gmmcore.mixture.stream.reservoir import Kept
 
 STANDARD_ERRORS = 3  # a long stream has dozens of reviews, and chance should win none
+TOLERANCE = 1e-4  # nats a row, which is a hundredth of what a thinned sample can tell apart
 
 
 class Verdict(NamedTuple):
@@ -32,7 +34,7 @@ def dataset(kept: Kept, wanted: Specification, threads: Threads) -> Dataset:
     """
     X, weights, _ = kept = kept.take(np.flatnonzero(kept.weights))
     if wanted.conjugate:
-        weights = weights / (1 + kept.grain)
+        weights = weights * max(1 / (1 + kept.grain), 3 / weights.sum())  # a fit needs over 2
     copies = -(-wanted.k // len(X))
     rows = Rows(X.repeat(copies, axis=0), weights.repeat(copies))
     return Dataset(rows, wanted.k, threads, gaps=True)
@@ -42,34 +44,41 @@ def review(
     kept: Kept, running: Mixture, wanted: Specification, search: bool, threads: Threads
 ) -> Verdict:
     """Climb from the running mixture and, with `search`, from where a new fit would start."""
-    data, wanted = dataset(kept, wanted, threads), wanted._replace(verbose=0, callback=None)
+    data = dataset(kept, wanted, threads)
+    tol = TOLERANCE * (data.survey.weight if wanted.conjugate else 1)
+    wanted = wanted._replace(tol=tol, verbose=0, callback=None)
     climbed = fit(data, wanted._replace(last=running), threads)
     best, exact = climbed.run.mixture, not kept.grain
+    rows = Rows(kept.X).with_gaps() if data.source.gaps else Rows(kept.X)
 
-    def scores(mixture: Mixture) -> Array:
-        rows = Rows(kept.X).with_gaps() if data.source.gaps else Rows(kept.X)
-        return scoring.log_densities(rows, threads, mixture._replace(posterior=None))
+    def sure_gain(mixture: Mixture, over: Mixture) -> float:
+        pair = (m._replace(posterior=None) for m in (mixture, over))
+        return _sure_gain(kept, *(scoring.log_densities(rows, threads, m) for m in pair))
 
-    if search and wanted.k > 1:
-        found = fit(data, wanted._replace(fixed=()), threads).run
-        rival = found.mixture.select(algebra.matching(found.mixture, running))
-        if wanted.fixed:
-            held = {name: getattr(running, name) for name in wanted.fixed}
-            rival = rival._replace(**held)
-            start = rival.with_covariances(rival.covariances)
-            found = fit(data, wanted._replace(last=start), threads).run
-            rival = found.mixture
-        gain = found.objective - climbed.run.objective
-        if wanted.conjugate:  # the bound measures evidence, and so allows for chance itself
-            sure = gain > STANDARD_ERRORS**2 / 2
-        else:
-            sure = _sure_gain(kept, scores(rival), scores(best)) > 0
-        if gain > 0 and (exact or sure):
-            return Verdict(climbed, rival)
     # Each parameter that is fitted to the sample gains half a nat of one of its rows by chance.
     by_chance = running.n_free(wanted.fixed) / 2 * kept.grain
-    wins = exact or _sure_gain(kept, scores(best), scores(running)) > by_chance
-    return Verdict(climbed, best if wins else None)
+    if search and wanted.k > 1:
+        rival = _rival(data, running, wanted, threads)
+        gain = (rival.objective - climbed.run.objective) * data.survey.weight
+        if gain <= 0 or exact:
+            wins = gain > 0
+        elif wanted.conjugate:  # its bound allows for chance, but undervalues a rare group
+            wins = gain > STANDARD_ERRORS**2 / 2 and sure_gain(running, rival.mixture) < by_chance
+        else:
+            wins = sure_gain(rival.mixture, best) > 0
+        if wins:
+            return Verdict(climbed, rival.mixture)
+    return Verdict(climbed, best if exact or sure_gain(best, running) > by_chance else None)
+
+
+def _rival(data: Dataset, running: Mixture, wanted: Specification, threads: Threads) -> Run:
+    """A new fit, with the running mixture's numbers and fixed parts."""
+    found = fit(data, wanted._replace(fixed=()), threads).run
+    mixture = found.mixture.select(algebra.matching(found.mixture, running))
+    if not (wanted.fixed or wanted.conjugate):  # a Dirichlet process's bound depends on the numbers
+        return found._replace(mixture=mixture)
+    start = mixture._replace(**{name: getattr(running, name) for name in wanted.fixed})
+    return fit(data, wanted._replace(last=start.with_covariances(start.covariances)), threads).run
 
 
 def _sure_gain(kept: Kept, scores: Array, others: Array) -> float:
