@@ -20,6 +20,7 @@ from gmmcore import load, save
 
 FOLDER = Path(__file__).parent / "data" / "version1"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.npz"))
+NAMES += sorted(f"../version2/{path.stem}" for path in FOLDER.glob("../version2/*.npz"))
 REFUSAL = "not a gmmcore model, or is truncated or damaged"
 FREE_LENGTHS = {  # arrays whose first axis nothing else must agree with
     *("precisions_", "labels_"),
@@ -176,6 +177,20 @@ def test_what_a_model_needs_must_be_there(path, name, attribute):
         assert_refused(pack(path, header, arrays), "nothing refers to")
         del arrays[value["array"]]
     assert_refused(pack(path, header, arrays), f"needs {attribute}")
+
+
+@pytest.mark.parametrize("name", ["stream-rounded", "stream-bayesian"])
+def test_the_parts_of_a_stream_must_be_there_and_agree(path, name):
+    header, arrays = parts(f"../version2/{name}")
+    stream = header["fitted"]["stream_"]["dict"]
+    for key in list(stream):
+        value, rest = stream.pop(key), dict(arrays)
+        array = rest.pop(value["array"]) if isinstance(value, dict) else None
+        assert_refused(pack(path, header, rest), f"needs stream_.{key}")
+        stream[key] = value
+        for axis in range(np.ndim(array)):
+            longer = {value["array"]: np.concatenate([array, array], axis)}
+            assert_refused(pack(path, header, arrays | longer), "does not go with")
 
 
 @pytest.mark.parametrize("place", [-1, 625, 10**9])

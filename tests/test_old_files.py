@@ -1,4 +1,4 @@
-"""Files that gmmcore 0.1.0 saved open whole, and answer as they did there."""
+"""Files of every format open whole, and those of 0.1.0 answer as they did there."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
-from gmmcore import load, save
+from gmmcore import GaussianMixture, load, save
 
 FOLDER = Path(__file__).parent / "data" / "version1"
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
@@ -75,6 +75,40 @@ def test_a_warm_start_keeps_the_components_numbers(name):
     model = old(name)
     truth = CENTRES[nearest(model.means_)]
     assert_allclose(model.set_params(warm_start=True).fit(rows(3000)).means_, truth, atol=0.12)
+
+
+def test_private_attributes_have_become_public_ones():
+    for name in ANSWERS.keys() - {"minibatch", "minibatch-stream"}:
+        assert not [key for key in vars(old(name)) if key.startswith("_")], name
+    assert old("gaussian-tied").covariance_type_ == "tied"
+    assert old("outliers-collapsed").normal_components_.tolist() == [True, True, True, False]
+    assert old("bayesian-process-diag").stick_order_.tolist() == [0, 1, 2]
+    assert old("bayesian-renumbered").stick_order_.tolist() != [0, 1, 2, 3]
+    assert not hasattr(old("bayesian-distribution-diag"), "stick_order_")
+
+
+def test_a_summary_has_a_bic_where_it_had_one():
+    model = old("gaussian-full")
+    bic = 17 * np.log(150) - 2 * 150 * model.lower_bound_
+    assert f"BIC {bic:,.1f}" in str(model.summary())
+    for name in ("stream-old", "bayesian-process-full", "from-parameters"):
+        assert "BIC" not in str(old(name).summary())
+
+
+def test_a_young_stream_still_has_its_rows():
+    with np.load(FOLDER / "stream-young.npz") as content:
+        kept = json.loads(content["header"].tobytes())["fitted"]["_early_rows_"]
+        X = np.r_[content[kept["array"]], rows(60) + 30]
+    model = old("stream-young").partial_fit(X[60:])
+    assert model.score(X) == pytest.approx(GaussianMixture(3, random_state=0).fit(X).score(X), 1e-3)
+
+
+@pytest.mark.parametrize("name", ["stream-rounded", "stream-bayesian"])
+def test_a_stream_of_version_2_goes_on_to_the_truth(name):
+    model = load(FOLDER.with_name("version2") / f"{name}.npz")
+    truth = CENTRES[nearest(model.means_)]
+    assert model.partial_fit(rows(3000)).weight_seen_ == pytest.approx(3090)
+    assert_allclose(model.means_, truth, atol=0.12)
 
 
 def test_an_unfitted_model_can_be_fitted():

@@ -166,6 +166,7 @@ NEEDS = {
         *(f"stream_.{name}" for name in STREAM if name not in ("floors", "order")),
     ),
     "stream_.floors": ("stream_.order",),
+    "stream_.order": ("stream_.floors",),
 }
 
 

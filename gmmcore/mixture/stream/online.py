@@ -15,6 +15,7 @@ import numpy as np
 from gmmcore._threads import Threads
 from gmmcore.data import Rows, Source
 from gmmcore.data.survey import Survey
+from gmmcore.mixture.dataset import Dataset
 from gmmcore.mixture.em.loop import expect, maximize
 from gmmcore.mixture.em.priors import Conjugate
 from gmmcore.mixture.em.problem import Problem
@@ -24,7 +25,7 @@ from gmmcore.mixture.model.mixture import Mixture
 from gmmcore.mixture.search.objective import penalised_problem, plain_problem
 from gmmcore.mixture.specification import Specification
 from gmmcore.mixture.stream import reservoir
-from gmmcore.mixture.stream.review import STANDARD_ERRORS, drift, review
+from gmmcore.mixture.stream.review import STANDARD_ERRORS, dataset, drift, review
 from gmmcore.mixture.stream.state import Stream, outline, snapshot
 
 MOST_DRIFT = 0.05  # nats a row; more than this is never taken as harmless
@@ -55,7 +56,8 @@ def begin(
         reviewed=snapshot(mixture),
         next_review=2 * survey.n,
     )
-    stream = _rescaled(stream, result, wanted, result.data.survey is survey, threads)
+    whole = result.data.survey is survey
+    stream = _rescaled(stream, result.data, result.problem, wanted, whole, threads)
     return Position(mixture, result.problem.conjugate, stream)
 
 
@@ -81,12 +83,10 @@ def advance(
     # By chance, a doubling drifts by half a nat for each parameter.
     drifted = stream.rows * drift(mixture, past.reviewed)
     harmless = min(past.harmless_drift, MOST_DRIFT * stream.rows)
-    if (
-        stream.survey.n >= past.next_review
-        or drifted > max(mixture.n_free() + STANDARD_ERRORS**2, harmless)
-        or ((past.survey.low == past.survey.high) & (stream.survey.low < stream.survey.high)).any()
-    ):
-        now = _reviewed(now, drifted, wanted, search, threads)
+    calm = drifted <= max(mixture.n_free() + STANDARD_ERRORS**2, harmless)
+    woken = (past.survey.low == past.survey.high) & (stream.survey.low < stream.survey.high)
+    if not calm or stream.survey.n >= past.next_review or woken.any():
+        now = _reviewed(now, drifted, wanted, search, calm, threads)
     stream = now.stream._replace(outline=outline(now.mixture))
     return now._replace(stream=stream), found.log_likelihood / survey.weight
 
@@ -105,22 +105,26 @@ def _problem(position: Position, source: Source, weight: float, wanted: Specific
 
 
 def _reviewed(
-    now: Position, drifted: float, wanted: Specification, search: bool, threads: Threads
+    now: Position, drifted: float, wanted: Specification, search: bool, calm: bool, threads: Threads
 ) -> Position:
     kept, weight = reservoir.joined(now.stream.sample), now.stream.weight
     kept = kept._replace(weights=kept.weights * (weight / kept.weights.sum()))
-    result, better = review(kept, now.mixture, wanted, search, threads)
+    data = dataset(kept, wanted, threads)
+    posed = data.problem(wanted, threads)
     whole = not kept.grain and math.isclose(weight, now.stream.survey.weight)
-    stream = _rescaled(now.stream, result, wanted, whole, threads)
+    stream = _rescaled(now.stream, data, posed, wanted, whole, threads)
     if not kept.chances.all():  # draws tell less about the scales than the rows that they replace
         earlier = now.stream.ridge
         sound = (earlier > 0) & (earlier < TOO_WIDE * stream.ridge)
         stream = stream._replace(ridge=np.where(sound, earlier, stream.ridge))
-    now = Position(now.mixture, result.problem.conjugate, stream)
+    now = Position(now.mixture, posed.conjugate, stream)
     rows = Rows(kept.X, kept.weights)
-    problem = _problem(now, rows if stream.survey.complete else rows.with_gaps(), weight, wanted)
-    statistics = stream.statistics if better is None else _moments(expect(problem, better, threads))
+    problem = _problem(now, rows.with_gaps() if data.source.gaps else rows, weight, wanted)
+    statistics = stream.statistics
     mixture = maximize(problem, statistics)
+    if better := review(kept, data, mixture, wanted, search, calm, threads):
+        statistics = _moments(expect(problem, better, threads))
+        mixture = maximize(problem, statistics)
     stream = stream._replace(
         statistics=statistics,
         reviewed=snapshot(mixture),
@@ -131,15 +135,20 @@ def _reviewed(
 
 
 def _rescaled(
-    stream: Stream, result: Result, wanted: Specification, whole: bool, threads: Threads
+    stream: Stream,
+    data: Dataset,
+    posed: Problem,
+    wanted: Specification,
+    whole: bool,
+    threads: Threads,
 ) -> Stream:
     """With the scales of a fit. One to the `whole` stream also knows how many rows count."""
     if wanted.ridge is not None:
-        return stream._replace(ridge=result.problem.negligible)
-    sample = result.data.sample(threads)
-    resolution = result.data.scales(wanted.family.layout, threads)[1]
+        return stream._replace(ridge=posed.negligible)
+    sample = data.sample(threads)
+    resolution = data.scales(wanted.family.layout, threads)[1]
     return stream._replace(
-        ridge=result.problem.negligible,
+        ridge=posed.negligible,
         resolution=resolution if wanted.k > 1 else None,
         rows=sample.count / sample.share if whole else stream.rows,
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from gmmcore._types import Array
 from gmmcore.data import Rows
 from gmmcore.mixture.dataset import Dataset
 from gmmcore.mixture.em.loop import Run
-from gmmcore.mixture.fit import Result, fit
+from gmmcore.mixture.fit import fit
 from gmmcore.mixture.model import algebra, scoring
 from gmmcore.mixture.model.mixture import Mixture
 from gmmcore.mixture.specification import Specification
@@ -20,11 +19,7 @@ from gmmcore.mixture.stream.reservoir import Kept
 
 STANDARD_ERRORS = 3  # a long stream has dozens of reviews, and chance should win none
 TOLERANCE = 1e-4  # nats a row, which is a hundredth of what a thinned sample can tell apart
-
-
-class Verdict(NamedTuple):
-    result: Result  # for its scales and priors
-    better: Mixture | None  # with the running mixture's numbers
+MOST_LOSS = 0.1  # nats a row; a fit to the sample loses more only if 16 MB is too little for it
 
 
 def dataset(kept: Kept, wanted: Specification, threads: Threads) -> Dataset:
@@ -41,10 +36,19 @@ def dataset(kept: Kept, wanted: Specification, threads: Threads) -> Dataset:
 
 
 def review(
-    kept: Kept, running: Mixture, wanted: Specification, search: bool, threads: Threads
-) -> Verdict:
-    """Climb from the running mixture and, with `search`, from where a new fit would start."""
-    data = dataset(kept, wanted, threads)
+    kept: Kept,
+    data: Dataset,
+    running: Mixture,
+    wanted: Specification,
+    search: bool,
+    calm: bool,
+    threads: Threads,
+) -> Mixture | None:
+    """A better mixture with the same numbers, if `data`, which holds the `kept` rows, shows one.
+
+    It climbs from the running mixture and, with `search`, from where a new fit would start.
+    A `calm` stream has not drifted, and so has exact statistics to lose.
+    """
     tol = TOLERANCE * (data.survey.weight if wanted.conjugate else 1)
     wanted = wanted._replace(tol=tol, verbose=0, callback=None)
     climbed = fit(data, wanted._replace(last=running), threads)
@@ -55,8 +59,9 @@ def review(
         pair = (m._replace(posterior=None) for m in (mixture, over))
         return _sure_gain(kept, *(scoring.log_densities(rows, threads, m) for m in pair))
 
-    # Each parameter that is fitted to the sample gains half a nat of one of its rows by chance.
-    by_chance = running.n_free(wanted.fixed) / 2 * kept.grain
+    # Each parameter that is fitted to the sample gains half a nat of one of its rows by chance,
+    # and loses as much on other rows.
+    by_chance, wins = running.n_free(wanted.fixed) / 2 * kept.grain, False
     if search and wanted.k > 1:
         rival = _rival(data, running, wanted, threads)
         gain = (rival.objective - climbed.run.objective) * data.survey.weight
@@ -66,9 +71,12 @@ def review(
             wins = gain > STANDARD_ERRORS**2 / 2 and sure_gain(running, rival.mixture) < by_chance
         else:
             wins = sure_gain(rival.mixture, best) > 0
-        if wins:
-            return Verdict(climbed, rival.mixture)
-    return Verdict(climbed, best if exact or sure_gain(best, running) > by_chance else None)
+        best = rival.mixture if wins else best
+    if exact:
+        return best
+    gain = sure_gain(best, running)
+    costly = calm and 2 * by_chance - gain > MOST_LOSS * kept.weights.sum()
+    return best if (wins or gain > by_chance) and not costly else None
 
 
 def _rival(data: Dataset, running: Mixture, wanted: Specification, threads: Threads) -> Run:
