@@ -59,6 +59,14 @@ def assert_refused(path, cause=""):
         load(path)
 
 
+def comparable(model):
+    """A generator's pickle also holds fresh entropy, which plays no part once it has a state."""
+    return {
+        name: pickle.dumps(value.get_state() if hasattr(value, "get_state") else value)
+        for name, value in vars(model).items()
+    }
+
+
 def assert_refused_or_whole(path, content, whole):
     path.write_bytes(content)
     try:
@@ -66,7 +74,7 @@ def assert_refused_or_whole(path, content, whole):
     except ValueError as error:
         assert REFUSAL in str(error)
     else:
-        assert pickle.dumps(loaded) == pickle.dumps(whole)
+        assert (type(loaded), comparable(loaded)) == (type(whole), comparable(whole))
 
 
 def test_truncated_and_foreign_files_are_refused(path):
