@@ -7,10 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import entr
 
 from gmmcore._kernels import load_extent
-from gmmcore._threads import SERIAL
+from gmmcore._threads import SERIAL, Threads
 from gmmcore.data import Rows
 from gmmcore.data import rows as limits
 from gmmcore.mixture.components.families import FAMILIES
+from gmmcore.mixture.em import summing
 from gmmcore.mixture.em.statistics import expected_statistics, given_statistics
 from gmmcore.mixture.model import scoring
 from gmmcore.mixture.model.arithmetic import fastest
@@ -31,7 +32,9 @@ SHAPES = [  # n, d, k
     (700, 16, 2),
     (961, 25, 5),
     (250, 33, 3),
-    (260, 200, 2),
+    (260, 150, 2),
+    (500, 261, 3),
+    (60, 701, 2),
     (600, 2, 130),
 ]
 TOLERANCE = {"float64": 1e-11, "float32": 1e-4}
@@ -95,7 +98,7 @@ def test_statistics(shape, family, dtype, separation):
     assert_moments(found, X, shares * weights[:, None], family, TOLERANCE[dtype])
 
 
-@pytest.mark.parametrize("d", [1, 6, 30])
+@pytest.mark.parametrize("d", [1, 6, 30, 260])
 def test_given_memberships_far_from_the_first_row(d, family):
     X, y = oracles.blobs(np.outer([0, 1e7, -3e7], np.ones(d)), 200)
     soft = np.random.default_rng(0).dirichlet(np.ones(3), len(X))
@@ -113,10 +116,22 @@ def test_given_memberships_far_from_the_first_row(d, family):
         lambda X: X.repeat(2, 1)[:, ::2],
     ],
 )
-def test_strides_change_no_bits(layout, dtype):
-    X, _, model = problem((1500, 19, 3), "full", dtype)
-    a, b = (expected_statistics(Rows(rows), SERIAL, model, np.zeros(19)) for rows in (X, layout(X)))
+@pytest.mark.parametrize(("d", "family"), [(19, "full"), (260, "full"), (260, "diag")])
+def test_strides_change_no_bits(layout, dtype, d, family):
+    X, _, model = problem((1500, d, 3), family, dtype)
+    a, b = (expected_statistics(Rows(rows), SERIAL, model, np.zeros(d)) for rows in (X, layout(X)))
     assert_array_equal(a.scatter, b.scatter)
+
+
+@pytest.mark.parametrize("family", ["full", "tied"])
+def test_wide_sums_over_several_slabs_and_threads(family, dtype, monkeypatch):
+    monkeypatch.setattr(summing, "SLAB_VALUES", 0)
+    X, mixture, model = problem((4000, 390, 2), family, dtype)
+    alone = expected_statistics(Rows(X), SERIAL, model, np.zeros(390))
+    with Threads(3) as threads:
+        together = expected_statistics(Rows(X), threads, model, np.zeros(390))
+    assert_array_equal(alone.scatter, together.scatter)
+    assert_moments(alone, X, oracles.expectation(X, *mixture)[1], family, TOLERANCE[dtype])
 
 
 def test_statistics_add_in_either_order(family):
@@ -152,9 +167,11 @@ def test_values_that_are_not_finite_are_found(bad, method, family, dtype):
         getattr(scoring, method)(Rows(X), SERIAL, model)
 
 
-def test_extent(dtype):
-    X = np.random.default_rng(0).normal(size=(777, 21)).astype(dtype)
-    weights, (low, high) = 1.0 * (np.arange(777) % 3 > 0), np.empty((2, 21))
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("d", [21, 149])
+def test_extent(dtype, d, order):
+    X = np.random.default_rng(0).normal(size=(777, d)).astype(dtype, order=order)
+    weights, (low, high) = 1.0 * (np.arange(777) % 3 > 0), np.empty((2, d))
     assert load_extent(dtype).extent(X, weights, low, high)
     assert_array_equal([low, high], [X[weights > 0].min(axis=0), X[weights > 0].max(axis=0)])
     X[-1, -1] = np.nan

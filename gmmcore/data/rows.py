@@ -19,6 +19,7 @@ T = TypeVar("T")
 LARGEST = 1e140  # leaves room to square values, add the squares up and invert the sums
 
 TILE_ROWS = 480  # a whole number of the kernels' tiles, in either precision
+STRIP_ROWS = 48  # the same, of the strips that tiles are made of
 MOST_VALUES = 2**19  # bounds the copy that converting a block makes
 FEW_ROWS = 1000  # not worth checking whether float32 would do
 SMALL_MAP = 2**21  # rows; joblib hands arrays to its workers as memory maps
@@ -135,13 +136,19 @@ class Rows(Source):
         plain = weights is None or (weights.dtype == np.float64 and weights.flags.c_contiguous)
         return plain and X.dtype == self.dtype and X.flags.aligned
 
-    def blocks(self, task: Callable[[Rows, slice], T], row_work: float, threads: Threads) -> T:
+    def blocks(
+        self,
+        task: Callable[[Rows, slice], T],
+        row_work: float,
+        threads: Threads,
+        multiple: int = TILE_ROWS,
+    ) -> T:
         """Add up `task(block, its place)` over blocks. A row costs `row_work` multiply-adds."""
         n = len(self.X)
-        if n <= TILE_ROWS and n * row_work <= MOST_WORK:
+        if n <= multiple and n * row_work <= MOST_WORK:
             place = slice(0, n)
             return task(self if self.readable else self.take(place), place)
-        size = block_size(n, row_work, TILE_ROWS, MOST_VALUES / self.n_features)
+        size = block_size(n, row_work, multiple, MOST_VALUES / self.n_features)
         return threads.in_blocks(lambda place: task(self.take(place), place), n, size)
 
     def refuse_values(self) -> NoReturn:

@@ -9,7 +9,7 @@ import numpy as np
 from gmmcore._kernels import load_extent
 from gmmcore._threads import Threads
 from gmmcore._types import Array
-from gmmcore.data.rows import LARGEST, Rows, Source
+from gmmcore.data.rows import LARGEST, STRIP_ROWS, Rows, Source
 from gmmcore.data.validation import require_weight
 
 
@@ -56,7 +56,7 @@ def _survey_rows(rows: Rows, threads: Threads) -> Survey:
         n = len(block) if block.weights is None else int(np.count_nonzero(block.weights))
         return Survey(n, len(block), block.weight, low, high, finite)
 
-    return rows.blocks(survey_block, 8 * rows.n_features, threads)
+    return rows.blocks(survey_block, 8 * rows.n_features, threads, STRIP_ROWS)
 
 
 def survey(source: Source, threads: Threads, gaps: bool = False, whole: bool = True) -> Survey:

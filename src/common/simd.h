@@ -4,6 +4,7 @@
 #include <array>
 #include <bitset>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -85,6 +86,19 @@ PRIMITIVE Lanes load(const real *from) {
     Reals v;
     std::memcpy(&v, from, sizeof v);
     return v;
+}
+
+// Reads `count` values at most, which may be any number. The other lanes are zero.
+PRIMITIVE Lanes load_first(const real *from, std::ptrdiff_t count) {
+#if defined(GMMCORE_VECTOR_TYPES) && defined(__AVX512F__)
+    unsigned bits = (1u << (count < 0 ? 0 : count < WIDTH ? count : WIDTH)) - 1;
+    return SINGLE ? (Reals)_mm512_maskz_loadu_ps(bits, from) : (Reals)_mm512_maskz_loadu_pd(bits, from);
+#else
+    if (count >= WIDTH) return load(from);
+    Reals v{};
+    for (int i = 0; i < WIDTH; i++) v[i] = i < count ? from[i] : 0;
+    return v;
+#endif
 }
 
 PRIMITIVE void store(real *to, Lanes x) { std::memcpy(to, &x.v, sizeof x.v); }

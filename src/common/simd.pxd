@@ -12,6 +12,7 @@ cdef extern from "simd.h" nogil:
     const real UNDERFLOW "LEAST_EXPONENT"  # some <math.h> take the name
 
     Lanes load(const real* source)
+    Lanes load_first(const real* source, Py_ssize_t count)
     void store(real* target, Lanes x)
     void prefetch(const char* address)
     void add_to(double* target, Lanes x)

@@ -5,7 +5,7 @@ time, which gives the processor independent sums to work on.
 """
 from cython cimport floating
 
-from simd cimport WIDTH, Lanes, load, prefetch, real, store, transpose_square
+from simd cimport SINGLE, WIDTH, Lanes, load, prefetch, real, store, transpose_square
 
 cdef extern from *:
     """
@@ -26,6 +26,12 @@ cdef struct Matrix:
     const void* data
     bint single
     Py_ssize_t n, d, row_step, column_step
+
+
+cdef struct Points:
+    # Rows whose values lie together, for loops in which lanes run across columns.
+    const real* first
+    Py_ssize_t step
 
 
 cdef struct Ahead:
@@ -157,6 +163,41 @@ cdef inline void load_chosen(
         convert(<const float*>X.data, X, chosen, rows, <real*>columns)
     else:
         convert(<const double*>X.data, X, chosen, rows, <real*>columns)
+
+
+cdef inline bint lies_by_rows(const Matrix* X) noexcept nogil:
+    return X.single == <bint>SINGLE and X.column_step == 1
+
+
+cdef inline Py_ssize_t room_for_points(Py_ssize_t rows, Py_ssize_t d) noexcept nogil:
+    """In vectors. A row takes an odd number, so that rows spread over the cache's sets."""
+    return rows * ((d + WIDTH - 1) // WIDTH | 1)
+
+
+cdef inline void copy_points(
+    const floating* source, const Matrix* X, Py_ssize_t rows, real* target, Py_ssize_t step
+) noexcept nogil:
+    cdef Py_ssize_t i, j, row_step = X.row_step, column_step = X.column_step
+    if sizeof(floating) == sizeof(real) and row_step == 1:
+        transpose(<const real*>source, column_step, target, step, X.d, rows)
+        return
+    for i in range(rows):
+        for j in range(X.d):
+            target[i * step + j] = <real>source[i * row_step + j * column_step]
+
+
+cdef inline Points load_points(
+    const Matrix* X, Py_ssize_t start, Py_ssize_t rows, Lanes* room, bint private
+) noexcept nogil:
+    """Rows from `start` on: where they are if that will do, and otherwise copied into `room`."""
+    cdef Py_ssize_t step = room_for_points(1, X.d) * WIDTH
+    if lies_by_rows(X) and not private:
+        return Points(<const real*>X.data + start * X.row_step, X.row_step)
+    if X.single:
+        copy_points(<const float*>X.data + start * X.row_step, X, rows, <real*>room, step)
+    else:
+        copy_points(<const double*>X.data + start * X.row_step, X, rows, <real*>room, step)
+    return Points(<const real*>room, step)
 
 
 cdef inline Ahead plan_ahead(const Matrix* X, Py_ssize_t start, Py_ssize_t calls) noexcept nogil:

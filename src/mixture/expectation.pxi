@@ -21,7 +21,8 @@ cdef class Expectation:
         general,
     ):
         self.shape = shape_of(form, k, floor.shape[0], background)
-        self.floor.assign(&floor[0], &floor[0] + floor.shape[0])
+        self.floor.resize(floor.shape[0])
+        copy(self.floor.data(), &floor[0], floor.shape[0])
         self.entropy, self.general = entropy, general
 
     def lend(self, rows, row_weights, box):
@@ -56,10 +57,8 @@ cdef class Expectation:
 
     cdef bint load(self, const Mixture* mixture) noexcept nogil:
         self.tile.rewind()
-        return self.densities.take(
-            mixture.log_weights, mixture.means, mixture.factors,
-            self.shape.size * (self.shape.slots > 1),
-        )
+        self.densities.pack_factors(mixture.factors, self.shape.size * (self.shape.slots > 1))
+        return self.densities.take(mixture.log_weights, mixture.means, mixture.factors)
 
     cdef bint sum_here(self, const Mixture* mixture, Statistics* out) noexcept nogil:
         cdef bint last_resort = self.general is None  # then rough statistics are better than none
@@ -72,7 +71,7 @@ cdef class Expectation:
         )
 
     cdef void assign(self, const Matrix* labels, Statistics* out) noexcept nogil:
-        """The statistics of a partition of the lent rows, summed about zero and then their means."""
+        """The statistics of a partition of the lent rows, summed about zero, then the means."""
         cdef int _attempt
         zero(out.means, self.shape.k * self.shape.d)
         for _attempt in range(2):

@@ -1,4 +1,5 @@
-# Rows with missing values, one at a time, with lanes across components.
+# Rows with missing values, one at a time, with lanes across components. For wide matrices, see
+# completion.pxi.
 #
 # With P the precision matrix, M a row's missing columns and z = x - mean (zero in M), the missing
 # part has covariance C = inverse(P[M, M]) and mean offset -C P[M, :] z. With that filled in,
@@ -15,6 +16,7 @@ cdef class Marginals:
     cdef Py_ssize_t k, d, groups, size  # `size` entries make a factor or a precision
     cdef bint matrices
     cdef vector[Lanes] means, factors, precisions
+    cdef vector[Lanes] variances, log_variances  # unless it has matrices
 
     def __cinit__(self, bint matrices, const double[:, :] means, const double[:, :] factors):
         cdef Py_ssize_t c, own, i, j, p, d = means.shape[1], size = d * d if matrices else d
@@ -25,6 +27,8 @@ cdef class Marginals:
         self.means.resize(self.groups * d)
         self.factors.resize(self.groups * size)
         self.precisions.resize(self.groups * size)
+        self.variances.resize(self.groups * d)
+        self.log_variances.resize(self.groups * d)
         for c in range(self.groups * WIDTH):
             own = min(c, self.k - 1)
             for i in range(d):
@@ -35,17 +39,14 @@ cdef class Marginals:
             factor, precision = &self.factors[c * size], &self.precisions[c * size]
             for i in range(d):
                 if not matrices:
-                    precision[i] = factor[i] * factor[i]
+                    self.variances[c * d + i] = 1.0 / (factor[i] * factor[i])
+                    self.log_variances[c * d + i] = any_logarithm(self.variances[c * d + i])
                     continue
                 for j in range(i + 1):
                     precision[i * d + j] = 0.0
                     for p in range(i, d):
                         precision[i * d + j] += factor[i * d + p] * factor[j * d + p]
                     precision[j * d + i] = precision[i * d + j]
-
-
-cdef inline Lanes any_logarithm(Lanes x) noexcept nogil:
-    return if_less(x, 1.0, -1.0, 1.0) * logarithm(maximum(x, 1.0 / x))
 
 
 cdef Lanes invert_symmetric(Lanes* matrix, Py_ssize_t m) noexcept nogil:
@@ -76,7 +77,7 @@ cdef class Gaps:
     cdef vector[real] values    # and their values, row by row
     cdef vector[Lanes] scores   # and their log-densities, group by group
     cdef Py_ssize_t m           # the pattern that is in focus: how many columns it lacks,
-    cdef vector[int] missing    # which ones,
+    cdef vector[int] missing    # which ones (and room to find the next),
     cdef vector[Lanes] spreads  # each group's C,
     cdef vector[Lanes] volumes  # and log det(2 pi C) / 2
     cdef vector[Lanes] z, pulls
@@ -86,7 +87,7 @@ cdef class Gaps:
         self.rows.resize(rows)
         self.values.resize(rows * model.d)
         self.scores.resize(rows * model.groups)
-        self.missing.resize(model.d)
+        self.missing.resize(2 * model.d)
         self.spreads.resize(model.groups * model.size)
         self.volumes.resize(model.groups)
         self.z.resize(model.d)
@@ -122,15 +123,17 @@ cdef class Gaps:
         cdef Py_ssize_t group, i, j, m = 0, d = self.model.d, size = self.model.size
         cdef const real* x = &self.values[gap * d]
         cdef int* missing = self.missing.data()
+        cdef int* found = missing + d
         cdef const Lanes* precision
         cdef Lanes* spread
         cdef Lanes logs
         cdef bint same = True
         for j in range(d):
-            if x[j] != x[j]:
-                same = same and missing[m] == j
-                missing[m] = j
-                m += 1
+            found[m] = j
+            m += x[j] != x[j]
+        for i in range(m):
+            same &= missing[i] == found[i]
+            missing[i] = found[i]
         if same and m == self.m:
             return
         self.m = m
@@ -144,8 +147,8 @@ cdef class Gaps:
             else:
                 logs = 0.0
                 for i in range(m):
-                    spread[i] = precision[missing[i]]
-                    logs += invert_symmetric(spread + i, 1)
+                    spread[i] = self.model.variances[group * d + missing[i]]
+                    logs += self.model.log_variances[group * d + missing[i]]
             self.volumes[group] = 0.5 * logs + <real>(0.5 * m * log(2 * M_PI))
 
     cdef const Lanes* fill(self, Py_ssize_t gap, Py_ssize_t group) noexcept nogil:

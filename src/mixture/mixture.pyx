@@ -2,8 +2,8 @@
 cimport cython
 from libc.math cimport INFINITY, M_PI, exp, fabs, lgamma, log, sqrt
 from libc.stdint cimport uint8_t
-from libc.string cimport memcpy, memset
-from libcpp.algorithm cimport nth_element, swap
+from libc.string cimport memcmp, memcpy, memset
+from libcpp.algorithm cimport nth_element, sort, swap
 from libcpp.vector cimport vector
 
 from simd cimport *
@@ -20,10 +20,15 @@ include "slots.pxi"
 # The pass over a block of rows: log-densities, responsibilities, and their sums or scores.
 include "tile.pxi"
 include "whitening.pxi"
+include "distances.pxi"
+include "systems.pxi"
 include "gaps.pxi"
+include "completion.pxi"
 include "densities.pxi"
 include "scores.pxi"
 include "sums.pxi"
+include "tally.pxi"
+include "rosters.pxi"
 include "moments.pxi"
 
 # The iteration.

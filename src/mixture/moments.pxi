@@ -1,33 +1,32 @@
-# The accumulator: it feeds tiles to the loops of sums.pxi, and centres the totals.
+# The accumulator: it feeds shares to the loops of sums.pxi, and centres the totals.
 
 @cython.final
-cdef class Moments:
+cdef class Moments(Tally):
     """Sums about given centres, which one thread fills from a block of rows.
 
     SHARED sums each component as DIAGONAL does, and all rows together as one more component
     with a full matrix; the pooled scatter is that less the scatter of the means.
     """
-    cdef readonly double log_likelihood, entropy, background
-    cdef Form form
-    cdef Py_ssize_t k, d, step
+    cdef Py_ssize_t step
     cdef bint wide
     cdef vector[real] centres
-    cdef vector[double] weights, first, second
-    cdef vector[Lanes] points, scaled  # a tile by rows, and add_wide's Z
+    cdef vector[double] first
+    cdef object array  # of zeros: NumPy's large ones cost nothing until a thread writes to them
+    cdef double* second
+    cdef Py_ssize_t second_size
+    cdef vector[Lanes] scaled  # add_wide's Z
     cdef vector[Lanes] shifts, gap_sums  # for incomplete rows, with lanes across components
 
     def __cinit__(self, Form form, Py_ssize_t k, Py_ssize_t d):
-        cdef Py_ssize_t slots = k + (form == SHARED)
-        self.form, self.k, self.d = form, k, d
         self.wide = d > max(10, WIDTH + WIDTH // 2)
-        self.step = round_up(d, max(<int>WIDTH, <int>TALL) if self.wide else 4)
-        self.centres.resize(slots * self.step)
-        self.weights.resize(slots)
-        self.first.resize(slots * self.step)
-        self.second.resize(self.second_at(k) + (self.step * self.step if form == SHARED else 0))
-        if self.wide:
-            self.points.resize(self.step // WIDTH * LINE)
-            self.scaled.resize(self.points.size())
+        self.step = round_up(d, PADDING if self.wide else 4)
+        self.centres.resize(self.weights.size() * self.step)
+        self.first.resize(self.centres.size())
+        self.second_size = self.second_at(k) + (self.step * self.step if form == SHARED else 0)
+        self.array = np.zeros(self.second_size + 8)
+        self.second = <double*>round_up(<Py_ssize_t>data(self.array), 64)
+        if self.wide and has_matrices(form):
+            self.scaled.resize(self.step // WIDTH * LINE)
 
     def about(self, const double[:, ::1] centres):
         expect(centres.shape[0] == self.k and centres.shape[1] == self.d)
@@ -49,7 +48,7 @@ cdef class Moments:
         self.log_likelihood = self.entropy = self.background = 0
         zero(self.weights.data(), self.weights.size())
         zero(self.first.data(), self.first.size())
-        zero(self.second.data(), self.second.size())
+        zero(self.second, self.second_size)
         self.set_centres(centres)
 
     cdef inline Py_ssize_t second_at(self, Py_ssize_t c) noexcept nogil:
@@ -61,45 +60,40 @@ cdef class Moments:
             &self.second[self.second_at(c)], self.step,
         )
 
-    cdef void add_shares(
-        self, const Lanes* columns, Shares shares, Py_ssize_t c, bint matrix
-    ) noexcept nogil:
-        cdef Sums sums = self.sums(c)
-        if self.wide and matrix:
-            add_wide(self.points.data(), self.scaled.data(), self.d, True, shares, sums)
-        elif self.wide:
-            add_wide(self.points.data(), NULL, self.d, False, shares, sums)
-        elif matrix:
-            add_narrow(columns, self.d, True, shares, sums)
-        else:
-            add_narrow(columns, self.d, False, shares, sums)
+    cdef inline bint has_matrix(self, Py_ssize_t c) noexcept nogil:
+        return self.form == FULL or c == self.k
 
-    cdef void add_tile(self, Tile tile) noexcept nogil:
-        cdef const Lanes* columns = tile.columns.data()
-        cdef Shares shares
-        cdef Py_ssize_t c, v
-        for v in range(self.step // WIDTH if self.wide else 0):
-            transpose(
-                <const real*>(columns + v * WIDTH * VECTORS), TILE_ROWS,
-                <real*>&self.points[v * LINE], WIDTH, WIDTH, tile.vectors * WIDTH,
-            )
-        for c in range(self.k):
-            shares = Shares(
-                &tile.table[c * VECTORS], tile.scale, &tile.active[c * VECTORS],
-                tile.n_active[c],
-            )
-            if shares.n_active:
-                self.add_shares(columns, shares, c, self.form == FULL)
-        if self.form == SHARED:
-            for v in range(tile.vectors):
-                tile.table[v], tile.active[v] = 1.0, v
-            shares = Shares(
-                tile.table.data(), tile.weights, tile.active.data(), tile.vectors
-            )
-            self.add_shares(columns, shares, self.k, True)
+    cdef prepare(self, Tile tile, Densities model):
+        expect(self.wide or tile.completion is None)
+        if tile.gaps is not None:
+            self.reserve_for_gaps(model.marginals)
+
+    cdef void add_shares(self, Tile tile, Shares shares, Py_ssize_t c) noexcept nogil:
+        cdef Sums sums = self.sums(c)
+        if self.wide and self.has_matrix(c):
+            add_wide(tile.by_rows(), self.scaled.data(), self.d, True, shares, sums)
+        elif self.wide:
+            add_wide(tile.by_rows(), NULL, self.d, False, shares, sums)
+        elif self.has_matrix(c):
+            add_narrow(tile.by_columns(), self.d, True, shares, sums)
+        else:
+            add_narrow(tile.by_columns(), self.d, False, shares, sums)
+
+    cdef void add_incomplete(self, Tile tile, Densities model) noexcept nogil:
+        """Add what has to be summed apart because of gaps, and take it out of the tile."""
+        cdef Py_ssize_t c
+        if model.completes:
+            for c in range(self.k):
+                tile.completion.add_spreads(
+                    model.component(c), tile.each_share(c), tile.points, self.sums(c).second,
+                    self.step,
+                )
+                self.add_shares(tile, tile.shares(c), c)
+                tile.n_active[c] = 0
+        elif tile.gaps is not None and tile.gaps.count:
+            self.add_gaps(tile, tile.gaps)
 
     cdef void add_gaps(self, Tile tile, Gaps gaps) noexcept nogil:
-        """Add the incomplete rows' expected moments, and take those rows out of the tile."""
         cdef Py_ssize_t gap, group, row, c, i, j, d = self.d, size = 1 + d + gaps.model.size
         cdef Lanes* sums = self.gap_sums.data()
         cdef real* scale = <real*>tile.scale
@@ -135,91 +129,52 @@ cdef class Moments:
             for j in range(self.d):
                 lane(self.shifts.data(), self.d, c, j)[0] -= self.centres[c * self.step + j]
 
-    cdef void add_background(self, Tile tile) noexcept nogil:
-        cdef Lanes weight = 0.0
-        cdef Py_ssize_t a, v
-        for a in range(tile.n_active[self.k]):
-            v = tile.active[self.k * VECTORS + a]
-            weight += tile.table[self.k * VECTORS + v] * tile.scale[v]
-        self.background += total(weight)
-
-    def add_expected(self, rows, const double[::1] row_weights, Densities model, bint entropy):
-        """The fused E-step and sums. Return False if some row has no finite log-density."""
-        cdef Tile tile = model.workspace(rows, row_weights)
-        expect(model.k == self.k and model.d == self.d and model.form == self.form)
-        if model.marginals is not None:
-            self.reserve_for_gaps(model.marginals)
-        with nogil:
-            self.expect_tiles(tile, model, entropy)
-        return tile.finished()
-
-    cdef void expect_tiles(self, Tile tile, Densities model, bint entropy) noexcept nogil:
-        cdef Py_ssize_t c
-        while tile.advance() and model.log_densities(tile):
-            if entropy:
-                model.responsibilities(tile, True)
-                self.entropy += model.entropy(tile)
-            else:
-                model.responsibilities(tile, False)
-            self.log_likelihood += model.log_likelihood(tile)
-            if model.lines > self.k:
-                self.add_background(tile)
-            if tile.gaps is not None and tile.gaps.count:
-                self.add_gaps(tile, tile.gaps)
-            self.add_tile(tile)
-        for c in range(self.k):  # rounding a constant moves all of its component's rows alike
-            if self.weights[c] > 0:
-                self.log_likelihood += self.weights[c] * (
-                    model.constants[c] - <real>model.constants[c]
-                )
-
-    def add_given(self, rows, const double[::1] row_weights, memberships):
-        """Sum under given memberships: a column of labels, or a column for each component.
-
-        Under SHARED, each row's memberships must add up to 1.
-        """
-        cdef Tile tile = Tile.__new__(Tile, self.k, self.d)
-        cdef bint labelled = memberships.ndim == 1
-        columns = memberships[:, None] if labelled else memberships
-        cdef Matrix given = borrow(columns)
-        tile.borrow(rows, row_weights)
-        expect(given.n == tile.X.n and given.d == (1 if labelled else self.k))
-        with nogil:
-            self.assign_tiles(tile, &given, labelled)
-
-    cdef void assign_tiles(self, Tile tile, const Matrix* given, bint labelled) noexcept nogil:
-        cdef Lanes* table = tile.table.data()
-        cdef Lanes miss
-        cdef Py_ssize_t c, v
-        clear(tile.peak, VECTORS)
-        while tile.advance():
-            load_columns(given, tile.start, tile.mass if labelled else table)
-            for c in range(self.k):
-                if labelled:
-                    for v in range(tile.vectors):
-                        miss = tile.mass[v] - <real>c
-                        table[c * VECTORS + v] = if_less(miss * miss, 0.25, 1.0, 0.0)
-                tile.list_active(c, 0)
-            for v in range(tile.vectors):
-                tile.scale[v] = tile.weights[v]
-            self.add_tile(tile)
-
     def __iadd__(self, Moments other):
         """Add sums that were taken about the same centres."""
-        expect(self.form == other.form and self.k == other.k and self.d == other.d)
-        self.log_likelihood += other.log_likelihood
-        self.entropy += other.entropy
-        self.background += other.background
-        add_all(self.weights, other.weights)
-        add_all(self.first, other.first)
-        if self.second.size() < 2**14:  # sooner done than the GIL is handed over
-            add_all(self.second, other.second)
+        self.add_totals(other)
+        add_all(self.first.data(), other.first.data(), self.first.size())
+        if self.second_size < 2**14:  # sooner done than the GIL is handed over
+            add_all(self.second, other.second, self.second_size)
         else:
             with nogil:
-                add_all(self.second, other.second)
+                add_all(self.second, other.second, self.second_size)
         return self
 
-    def about_means(self, const double[::1] floor):
+    def add_totals_of(self, list rosters):
+        """Add all but their moments. Return each component's rows, and whether it has a matrix."""
+        cdef Roster roster
+        cdef Py_ssize_t c, slots = self.weights.size()
+        counts = [0] * slots
+        for roster in rosters:
+            self.add_totals(roster)
+            for c in range(slots):
+                counts[c] += roster.counts[c]
+        return [(counts[c], self.has_matrix(c)) for c in range(slots)]
+
+    def add_band(self, list rosters, Py_ssize_t c, Py_ssize_t top, Py_ssize_t bottom):
+        """Add these rows of component c's second moments, and with the last its first moments.
+
+        Threads may add different bands. They begin at multiples of 16, and a diagonal is one band.
+        """
+        cdef vector[Listed] lists
+        cdef vector[Lanes] scaled
+        cdef vector[double] unwanted
+        cdef Roster roster
+        expect(0 <= c < <Py_ssize_t>self.weights.size() and 0 <= top < bottom <= self.d)
+        expect(self.wide and top % 16 == 0 and (bottom == self.d or bottom % 16 == 0))
+        cdef Sums sums = self.sums(c)
+        for roster in rosters:
+            expect(roster.form == self.form and roster.k == self.k and roster.d == self.d)
+            lists.push_back(roster.listed(c))
+        if self.has_matrix(c):
+            scaled.resize(round_up(bottom, PADDING) // WIDTH * LINE)
+        if bottom < self.d:
+            unwanted.resize(bottom)
+            sums.first = unwanted.data()
+        with nogil:
+            add_lists(lists, <Lanes*>NULL if scaled.empty() else scaled.data(), top, bottom, sums)
+
+    def about_means(self, const double[::1] floor, threads=None):
         """Return (counts, means, scatter about the means, rounding), as `centre` finds them.
 
         `rounding` is None if the scatter is accurate.
@@ -230,61 +185,95 @@ cdef class Moments:
         expect(floor.shape[0] == d)
         counts, means = np.empty(self.k), np.empty((self.k, d))
         scatter = np.empty([shape.slots, d, d] if has_matrices(self.form) else [shape.slots, d])
-        rounding = np.empty((shape.slots + 1, d))
+        rounding = np.empty((shape.slots, d))
         found.counts, found.means, found.scatter = data(counts), data(means), data(scatter)
         found.rounding = data(rounding)
-        accurate = self.centre(&found, &floor[0])
-        return counts, means, scatter, None if accurate else rounding[:shape.slots]
+
+        def write(Py_ssize_t slot):
+            with nogil:
+                self.write_scatter(slot, &found)
+
+        self.write_means(&found)
+        if threads is None:
+            for slot in range(shape.slots):
+                self.write_scatter(slot, &found)
+        else:
+            threads.total(write, shape.slots)
+        return counts, means, scatter, None if self.is_accurate(&found, &floor[0]) else rounding
 
     cdef bint centre(self, Statistics* out, const double* floor) noexcept nogil:
-        """Write the counts, the means and the scatter about them. Return whether that is accurate.
+        """Write counts, means and the scatter about them. Return whether that is accurate."""
+        cdef Py_ssize_t slot
+        self.write_means(out)
+        for slot in range(1 if self.form == SHARED else self.k):
+            self.write_scatter(slot, out)
+        return self.is_accurate(out, floor)
 
-        Centring magnifies rounding errors by the ratio of a sum of squares to what is left of it,
-        counting the variance `floor` as left. `out.rounding` gets the least that must be left.
-        """
-        cdef Py_ssize_t c, j, k = self.k, d = self.d, slots = 1 if self.form == SHARED else k
-        cdef bint accurate = True, matrices = has_matrices(self.form)
-        cdef Py_ssize_t size = d * d if matrices else d
-        cdef double* shift = out.rounding + slots * d
-        cdef double left
+    cdef inline Sums pool(self, Py_ssize_t c) noexcept nogil:
+        """The sums that component c's scatter comes from."""
+        return self.sums(self.k if self.form == SHARED else c)
+
+    cdef void write_means(self, Statistics* out) noexcept nogil:
+        """This leaves, in place of the first moments, each mean less the centre of its pool."""
+        cdef Py_ssize_t c, j, d = self.d
+        cdef double shift
         cdef Sums own, pool
         out.log_likelihood, out.entropy = self.log_likelihood, self.entropy
         out.background = self.background
-        for c in range(k):
-            own = self.sums(c)
-            pool = self.sums(k) if self.form == SHARED else own
+        for c in range(self.k):
+            own, pool = self.sums(c), self.pool(c)
             out.counts[c] = own.weight[0]
             for j in range(d):
-                shift[j] = own.first[j] / out.counts[c] if out.counts[c] > 0 else 0
-                out.means[c * d + j] = own.centre[j] + shift[j]
-                shift[j] += <double>own.centre[j] - <double>pool.centre[j]
-            if c < slots:
-                copy_second(pool, d, matrices, out.scatter + c * size)
-            add_outer(-out.counts[c], shift, d, matrices, out.scatter + c % slots * size)
-        for c in range(slots):
-            pool = self.sums(k if self.form == SHARED else c)
+                shift = own.first[j] / out.counts[c] if out.counts[c] > 0 else 0
+                out.means[c * d + j] = own.centre[j] + shift
+                own.first[j] = shift + (<double>own.centre[j] - <double>pool.centre[j])
+
+    cdef void write_scatter(self, Py_ssize_t slot, Statistics* out) noexcept nogil:
+        cdef Py_ssize_t c, i, j, d = self.d, rows = d if has_matrices(self.form) else 1
+        cdef Py_ssize_t end = self.k if self.form == SHARED else slot + 1
+        cdef double* scatter = out.scatter + slot * rows * d
+        cdef const double* second = self.pool(slot).second
+        cdef const double* source
+        cdef const double* shift
+        cdef double count
+        for i in range(rows):
+            source = second + i * self.step
+            for c in range(slot, end):
+                count, shift = out.counts[c], &self.first[c * self.step]
+                if has_matrices(self.form):
+                    for j in range(i + 1):
+                        scatter[i * d + j] = source[j] - count * (shift[i] * shift[j])
+                else:
+                    for j in range(d):
+                        scatter[j] = source[j] - count * (shift[j] * shift[j])
+                source = scatter + i * d
+        mirror_lower(scatter, rows)
+
+    cdef bint is_accurate(self, Statistics* out, const double* floor) noexcept nogil:
+        """Centring magnifies rounding errors by the ratio of a sum of squares to what is left.
+
+        The variance `floor` counts as left. `out.rounding` gets the least that must be left.
+        """
+        cdef Py_ssize_t c, j, d = self.d
+        cdef bint accurate = True, matrices = has_matrices(self.form)
+        cdef double left
+        cdef Sums pool
+        for c in range(1 if self.form == SHARED else self.k):
+            pool = self.pool(c)
             for j in range(d):
                 out.rounding[c * d + j] = (
                     pool.second[j * (pool.step + 1) if matrices else j] / MOST_CANCELLATION
                 )
-                left = out.scatter[c * size + (j * (d + 1) if matrices else j)]
+                left = out.scatter[(c * d + j) * d + j if matrices else c * d + j]
                 accurate &= out.rounding[c * d + j] <= left + pool.weight[0] * floor[j] < INFINITY
         return accurate
 
 
-cdef void add_all(vector[double]& totals, const vector[double]& terms) noexcept nogil:
-    cdef double* target = totals.data()
-    cdef const double* source = terms.data()
-    cdef size_t i
-    for i in range(totals.size()):
-        target[i] += source[i]
-
-
-cdef void copy_second(Sums sums, Py_ssize_t d, bint matrix, double* target) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for i in range(d):
-        if not matrix:
-            target[i] = sums.second[i]
-            continue
-        for j in range(i + 1):
-            target[i * d + j] = target[j * d + i] = sums.second[i * sums.step + j]
+cdef void mirror_lower(double* matrix, Py_ssize_t d) noexcept nogil:
+    """Copy the lower triangle to the upper, a few rows at a time for the cache's sake."""
+    cdef Py_ssize_t i, j, top = 0
+    while top < d:
+        for j in range(min(top + 8, d)):
+            for i in range(max(top, j + 1), min(top + 8, d)):
+                matrix[j * d + i] = matrix[i * d + j]
+        top += 8

@@ -106,7 +106,9 @@ def is_accurate(
     expect(factors.shape[0] == covariances.shape[0] and factors.shape[0] in (1, means.shape[0]))
     mixture.means, mixture.covariances = <double*>&means[0, 0], <double*>&covariances[0, 0]
     mixture.factors = <double*>&factors[0, 0]
-    return keeps_accuracy(&mixture, form)
+    with nogil:
+        accurate = keeps_accuracy(&mixture, form)
+    return accurate
 
 
 @cython.final

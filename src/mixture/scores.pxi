@@ -95,24 +95,54 @@ def impute(Densities model, rows, double[:, ::1] out, double[:, :, ::1] covarian
     If each row lacks its last t columns, `covariances` (n x t x t, zeros) gets theirs.
     """
     cdef Tile tile = model.workspace(rows, None)
-    cdef Gaps gaps = tile.gaps
-    cdef Py_ssize_t gap, i, row, t = 0 if covariances is None else covariances.shape[1]
-    cdef real peak, mass
-    cdef double* target
-    expect(gaps is not None and out.shape[0] == tile.X.n and out.shape[1] == model.d)
+    cdef Py_ssize_t t = 0 if covariances is None else covariances.shape[1]
+    cdef double* spreads
+    expect(tile.gaps is not None or model.completes)
+    expect(out.shape[0] == tile.X.n and out.shape[1] == model.d)
     with nogil:
         while tile.advance() and model.log_densities(tile):
             model.responsibilities(tile, False)
-            for gap in range(gaps.count):
-                row = gaps.rows[gap]
-                peak, mass = (<real*>tile.peak)[row], (<real*>tile.mass)[row]
-                target = &out[tile.start + row, 0]
-                gaps.focus(gap)
-                for i in range(gaps.m):
-                    target[gaps.missing[i]] = model.background_share(tile, row) * (
-                        model.middles[gaps.missing[i]]
-                    ) if model.lines > model.k else 0
-                gaps.expect_missing(
-                    gap, peak, mass, target, &covariances[tile.start + row, 0, 0] if t else NULL, t
-                )
+            spreads = &covariances[tile.start, 0, 0] if t else NULL
+            start_at_background(model, tile, &out[tile.start, 0])
+            if model.completes:
+                impute_by_components(model, tile, &out[tile.start, 0], spreads, t)
+            else:
+                impute_by_rows(tile, tile.gaps, &out[tile.start, 0], spreads, t)
     return tile.finished()
+
+
+cdef void start_at_background(Densities model, Tile tile, double* out) noexcept nogil:
+    """Replace each gap by the background's part in its mean, which is zero if there is none."""
+    cdef const real* shares = tile.each_share(model.k) if model.lines > model.k else NULL
+    cdef Py_ssize_t i, j, row, d = model.d
+    for i in range(tile.rows if model.completes else tile.gaps.count):
+        row = i if model.completes else tile.gaps.rows[i]
+        for j in range(d):
+            if out[row * d + j] != out[row * d + j]:
+                out[row * d + j] = shares[row] * model.middles[j] if shares else 0
+
+
+cdef void impute_by_rows(
+    Tile tile, Gaps gaps, double* out, double* covariances, Py_ssize_t t
+) noexcept nogil:
+    cdef Py_ssize_t gap, row
+    for gap in range(gaps.count):
+        row = gaps.rows[gap]
+        gaps.focus(gap)
+        gaps.expect_missing(
+            gap, (<real*>tile.peak)[row], (<real*>tile.mass)[row], out + row * tile.X.d,
+            covariances + row * t * t, t,
+        )
+
+
+cdef void impute_by_components(
+    Densities model, Tile tile, double* out, double* covariances, Py_ssize_t t
+) noexcept nogil:
+    cdef Py_ssize_t c
+    for c in range(model.k):
+        tile.completion.add_means(c, tile.each_share(c), out)
+    if t:
+        for c in range(model.k):
+            tile.completion.add_covariances(
+                model.component(c), tile.each_share(c), out, covariances, t
+            )

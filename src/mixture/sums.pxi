@@ -3,20 +3,14 @@
 # float64. A centre near the component's mean keeps the later subtraction from cancelling.
 
 cdef enum:
-    TALL = REGISTERS >> 2  # rows of the scatter matrix that fit in registers at once
     LINE = TILE_ROWS + 1  # odd, so that lines spread over the cache's sets
-
-
-cdef struct Shares:
-    # One component's r in a tile: values[v] * scale[v] for the listed vectors v, else zero.
-    const Lanes* values
-    const Lanes* scale
-    const uint8_t* active
-    int n_active
+    PADDING = WIDTH + (<int>TALL > <int>WIDTH) * (TALL - WIDTH)  # the greater of the two
+    STREAMS = 8  # long rows that are read side by side
 
 
 cdef struct Listed:
-    # The rows of a tile whose r is not zero, and sqrt(r) for each.
+    # The rows whose r is not zero, and sqrt(r) for each.
+    Points points
     const int* rows
     const real* roots
     Py_ssize_t count
@@ -106,7 +100,9 @@ cdef inline void add_narrow(
         left += 4
 
 
-cdef inline Py_ssize_t list_rows(Shares shares, int* rows, real* roots, Sums sums) noexcept nogil:
+cdef inline Py_ssize_t list_rows(
+    Shares shares, int* rows, real* roots, double* weights
+) noexcept nogil:
     """List the rows whose r is not zero, with sqrt(r), and add up r. Return their number."""
     cdef real places[TILE_ROWS]
     cdef Lanes share, lanes, weight = 0.0
@@ -122,7 +118,7 @@ cdef inline Py_ssize_t list_rows(Shares shares, int* rows, real* roots, Sums sum
         store_chosen(roots + count, share, reached)
         store_chosen(places + count, lanes + <real>(v * WIDTH), reached)
         count += count_bits(reached)
-    sums.weight[0] += total(weight)
+    weights[0] += total(weight)
     for i in range(count):
         rows[i], roots[i] = <int>places[i], <real>sqrt(roots[i])
     return count
@@ -141,6 +137,8 @@ cdef inline void add_block(
     cdef int i, v
     for i in range(height):
         clear(block[i], width)
+        for v in range(width * WIDTH // 8 if sums.step > BAND else 0):
+            prefetch(<const char*>(sums.second + (top + i) * sums.step + left * WIDTH + 8 * v))
     for p in range(depth):
         for i in range(height):
             scalar = scalars[(i // WIDTH * LINE + p) * WIDTH + i % WIDTH]
@@ -151,11 +149,11 @@ cdef inline void add_block(
             add_to(sums.second + (top + i) * sums.step + (left + v) * WIDTH, block[i][v])
 
 
-cdef inline void add_band(
-    const Lanes* scaled, Py_ssize_t depth, Py_ssize_t top, int height, Sums sums
+cdef inline void add_blocks(
+    const Lanes* scaled, Py_ssize_t depth, Py_ssize_t top, Py_ssize_t left, int height, Sums sums
 ) noexcept nogil:
-    """Add rows top to top + height of Z'Z, as far as the diagonal."""
-    cdef Py_ssize_t left = 0, right = (top + height + WIDTH - 1) // WIDTH
+    """Add `height` rows of Z'Z, for BAND columns from vector `left`, up to the diagonal."""
+    cdef Py_ssize_t right = min(left + BAND // WIDTH, (top + height + WIDTH - 1) // WIDTH)
     while right - left >= STRIP and right - left != 4:
         add_block(scaled, depth, top, left, height, STRIP, sums)
         left += STRIP
@@ -166,23 +164,42 @@ cdef inline void add_band(
         add_block(scaled, depth, top, left, height, 1, sums)
 
 
+cdef void add_scatter(
+    const Lanes* scaled, Py_ssize_t depth, Py_ssize_t first, Py_ssize_t end, Sums sums
+) noexcept nogil:
+    """Add rows `first` up to `end` of Z'Z. Each BAND of Z's columns stays in the cache."""
+    cdef Py_ssize_t top, left = 0
+    while left < end:
+        top = max(first, left)
+        while end - top > 4:
+            add_blocks(scaled, depth, top, left // WIDTH, TALL, sums)
+            top += TALL
+        if top < end:
+            add_blocks(scaled, depth, top, left // WIDTH, 4, sums)
+        left += BAND
+
+
+cdef inline Listed part_of(Listed listed, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+    return Listed(listed.points, listed.rows + first, listed.roots + first, end - first)
+
+
 cdef inline void gather(
-    const Lanes* points, Lanes* scaled, Py_ssize_t left, int width, bint matrix, Listed listed,
-    Sums sums,
+    Listed listed, Lanes* scaled, Py_ssize_t d, Py_ssize_t left, int width, bint matrix, Sums sums
 ) noexcept nogil:
     """Sum first moments of `width` vectors. Write their part of Z, or else sum their squares."""
     cdef Lanes centre[STRIP]
     cdef Lanes first[STRIP]
     cdef Lanes second[STRIP]
     cdef Lanes value, root
-    cdef Py_ssize_t p, row
+    cdef const real* x
+    cdef Py_ssize_t p
     cdef int v
     for v in range(width):
         centre[v], first[v], second[v] = load(sums.centre + (left + v) * WIDTH), 0.0, 0.0
     for p in range(listed.count):
-        row, root = listed.rows[p], listed.roots[p]
+        x, root = listed.points.first + listed.rows[p] * listed.points.step, listed.roots[p]
         for v in range(width):
-            value = (points[(left + v) * LINE + row] - centre[v]) * root
+            value = (load_first(x + (left + v) * WIDTH, d - (left + v) * WIDTH) - centre[v]) * root
             first[v] += value * root
             if matrix:
                 scaled[(left + v) * LINE + p] = value
@@ -194,26 +211,34 @@ cdef inline void gather(
             add_to(sums.second + (left + v) * WIDTH, second[v])
 
 
-cdef inline void add_wide(
-    const Lanes* points, Lanes* scaled, Py_ssize_t d, bint matrix, Shares shares, Sums sums
+cdef inline void gather_rows(
+    Listed listed, Lanes* scaled, Py_ssize_t d, bint matrix, Sums sums
 ) noexcept nogil:
-    """Moments for many columns: Z'Z, where Z holds sqrt(r) z for just the rows that count.
+    """`gather` the first d columns. Z holds sqrt(r) z, with WIDTH of row p's at [v * LINE + p]."""
+    cdef Py_ssize_t left, right = round_up(d, PADDING) // WIDTH, done = 0
+    cdef Py_ssize_t at_once = STREAMS if d > BAND else <Py_ssize_t>TILE_ROWS
+    cdef Listed part
+    while done < listed.count:
+        part, left = part_of(listed, done, min(listed.count, done + at_once)), 0
+        while right - left >= STRIP:
+            gather(part, scaled, d, left, STRIP, matrix, sums)
+            left += STRIP
+        if right - left == 2:
+            gather(part, scaled, d, left, 2, matrix, sums)
+        elif right - left == 1:
+            gather(part, scaled, d, left, 1, matrix, sums)
+        done += part.count
+        if matrix:
+            scaled += part.count
 
-    Lanes run across columns: in `points` and Z, [v * LINE + row] holds WIDTH of a row's values.
-    """
+
+cdef inline void add_wide(
+    Points points, Lanes* scaled, Py_ssize_t d, bint matrix, Shares shares, Sums sums
+) noexcept nogil:
+    """Moments for many columns: lanes run across columns, for just the rows that count."""
     cdef int rows[TILE_ROWS]
     cdef real roots[TILE_ROWS]
-    cdef Listed listed = Listed(&rows[0], &roots[0], list_rows(shares, rows, roots, sums))
-    cdef Py_ssize_t top = 0, left = 0, right = sums.step // WIDTH
-    while right - left >= STRIP:
-        gather(points, scaled, left, STRIP, matrix, listed, sums)
-        left += STRIP
-    if right - left == 2:
-        gather(points, scaled, left, 2, matrix, listed, sums)
-    elif right - left == 1:
-        gather(points, scaled, left, 1, matrix, listed, sums)
-    while matrix and d - top > 4:
-        add_band(scaled, listed.count, top, TALL, sums)
-        top += TALL
-    if matrix and top < d:
-        add_band(scaled, listed.count, top, 4, sums)
+    cdef Py_ssize_t count = list_rows(shares, rows, roots, sums.weight)
+    gather_rows(Listed(points, &rows[0], &roots[0], count), scaled, d, matrix, sums)
+    if matrix:
+        add_scatter(scaled, count, 0, d, sums)

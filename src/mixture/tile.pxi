@@ -4,14 +4,28 @@
 cdef real NEGLIGIBLE = -17.5 if SINGLE else -37.5
 
 
+cdef struct Shares:
+    # One component's r in a tile: values[v] * scale[v] for the listed vectors v, else zero.
+    const Lanes* values
+    const Lanes* scale
+    const uint8_t* active
+    int n_active
+
+
 @cython.final
 cdef class Tile:
-    """One thread's window on a block, which must outlive it. A line has VECTORS vectors."""
+    """One thread's window on a block. A line has VECTORS vectors."""
+    cdef object block
     cdef Matrix X
     cdef const double* row_weights
     cdef Py_ssize_t start, rows, vectors
+    cdef Py_ssize_t height  # the rows in a whole tile
     cdef Gaps gaps
+    cdef Completion completion
     cdef Ahead ahead
+    cdef bint has_columns, has_points  # each is loaded when it is first needed
+    cdef Points points          # the data by rows,
+    cdef vector[Lanes] copies   # here if they cannot be read where they are
     cdef vector[Lanes] columns  # the data, a line for each column
     cdef vector[Lanes] table    # a line for each component: log-density, then exp(that - peak)
     cdef Lanes* peak            # each row's greatest log-density
@@ -19,6 +33,7 @@ cdef class Tile:
     cdef Lanes* scale           # responsibility times row weight = table * scale
     cdef Lanes* weights
     cdef Lanes* deficit         # each row's sum of exp(log-density - peak) (peak - log-density)
+    cdef Lanes* spare
     cdef vector[Lanes] centred, whitened
     # For each component, the vectors in which some row has a responsibility, and their number.
     cdef vector[uint8_t] active
@@ -26,14 +41,16 @@ cdef class Tile:
 
     def __cinit__(self, Py_ssize_t k, Py_ssize_t d):
         cdef Py_ssize_t padded = round_up(d, 16)
-        self.X.d = d
+        self.X.d, self.height = d, TILE_ROWS
         self.columns.resize(padded * VECTORS)
         clear(self.columns.data() + d * VECTORS, (padded - d) * VECTORS)
-        self.table.resize((k + 5) * VECTORS)  # the five single lines lie behind it
+        self.table.resize((k + 6) * VECTORS)  # the six single lines lie behind it
         self.peak = &self.table[k * VECTORS]
         self.mass, self.scale = self.peak + VECTORS, self.peak + 2 * VECTORS
         self.weights, self.deficit = self.peak + 3 * VECTORS, self.peak + 4 * VECTORS
-        self.centred.resize(d * STRIP)
+        self.spare = self.peak + 5 * VECTORS
+        self.copies.resize(room_for_points(TILE_ROWS, d))
+        self.centred.resize(padded * STRIP)
         self.whitened.resize(padded * VECTORS)
         self.active.resize(k * VECTORS)
         self.n_active.resize(k)
@@ -41,7 +58,7 @@ cdef class Tile:
     cdef borrow(self, rows, const double[::1] row_weights):
         cdef Matrix X = borrow(rows)
         expect(X.d == self.X.d)
-        self.X, self.row_weights = X, address(row_weights, X.n)
+        self.block, self.X, self.row_weights = rows, X, address(row_weights, X.n)
 
     cdef inline void rewind(self) noexcept nogil:
         self.start = self.rows = 0
@@ -50,18 +67,47 @@ cdef class Tile:
         return self.start == self.X.n
 
     cdef bint advance(self) noexcept nogil:
-        """Load the next rows, if there are any."""
+        """Move on to the next rows, if there are any."""
         cdef Py_ssize_t k = self.n_active.size(), groups = k // GROUP + k % GROUP
         self.start += self.rows
         if self.finished():
             return False
-        self.rows = load_columns(&self.X, self.start, self.columns.data())
+        self.rows = min(self.height, self.X.n - self.start)
         self.vectors = vectors_for(self.rows)
         self.ahead = plan_ahead(&self.X, self.start, groups * (VECTORS // STRIP))
         load_weights(self.row_weights, self.start, self.rows, self.weights)
-        if self.gaps is not None:
-            self.gaps.collect(self.columns.data(), self.rows)
+        self.has_columns = self.has_points = False
         return True
+
+    cdef Lanes* by_columns(self) noexcept nogil:
+        if not self.has_columns:
+            load_columns(&self.X, self.start, self.columns.data())
+            self.has_columns = True
+        return self.columns.data()
+
+    cdef Points by_rows(self) noexcept nogil:
+        """A completion writes to these, so it gets a copy."""
+        if not self.has_points:
+            self.points = load_points(
+                &self.X, self.start, self.rows, self.copies.data(), self.completion is not None
+            )
+            self.has_points = True
+        return self.points
+
+    cdef inline Shares shares(self, Py_ssize_t c) noexcept nogil:
+        return Shares(
+            &self.table[c * VECTORS], self.scale, &self.active[c * VECTORS], self.n_active[c]
+        )
+
+    cdef const real* each_share(self, Py_ssize_t c) noexcept nogil:
+        """Component c's r for each row, until the next call."""
+        cdef Shares shares = self.shares(c)
+        cdef Py_ssize_t a, v
+        clear(self.spare, self.vectors)
+        for a in range(shares.n_active):
+            v = shares.active[a]
+            self.spare[v] = shares.values[v] * shares.scale[v]
+        return <real*>self.spare
 
     cdef inline int list_active(self, Py_ssize_t c, real margin) noexcept nogil:
         """List the vectors where component c's line of the table exceeds peak + margin."""

@@ -13,7 +13,8 @@ from gmmcore._threads import Threads
 from gmmcore._types import Array
 from gmmcore.data import Rows, Source
 from gmmcore.mixture.components.gaussian import Layout
-from gmmcore.mixture.model.arithmetic import Arithmetic, run_pass, safest
+from gmmcore.mixture.em.summing import Part, Summing, is_wide
+from gmmcore.mixture.model.arithmetic import Arithmetic, least_block, run_pass, safest
 from gmmcore.mixture.model.mixture import Mixture
 
 if TYPE_CHECKING:
@@ -136,12 +137,14 @@ def _expected(
     negligible: Array,
     entropy: bool,
 ) -> Statistics:
-    def sum_block(kernel: Module, densities: Densities, block: Rows, _: slice) -> Moments | None:
-        moments = kernel.Moments(densities.form, *centres.shape).about(centres)
-        return moments if moments.add_expected(block.X, block.weights, densities, entropy) else None
+    summing = Summing(mixture.layout, centres, rows.gaps)
 
-    moments = run_pass(sum_block, rows, threads, mixture, work=2, safely=safely)
-    return _centred(moments, mixture.layout, negligible)
+    def sum_block(kernel: Module, densities: Densities, block: Rows, _: slice) -> Part | None:
+        tally, part = summing.start(kernel, densities.form)
+        return part if tally.add_expected(block.X, block.weights, densities, entropy) else None
+
+    moments = run_pass(sum_block, rows, threads, mixture, work=2, safely=safely, walk=summing.walk)
+    return _centred(moments, mixture.layout, negligible, threads)
 
 
 def _given(
@@ -154,18 +157,21 @@ def _given(
 ) -> Statistics:
     arithmetic = safest(layout) if safely else Arithmetic("float64", layout.form)
 
-    def sum_block(block: Rows, _: slice) -> Moments:
-        moments = arithmetic.kernel.Moments(arithmetic.form, *centres.shape).about(centres)
+    summing, (k, d) = Summing(layout, centres), centres.shape
+
+    def sum_block(block: Rows, _: slice) -> Part:
+        tally, part = summing.start(arithmetic.kernel, arithmetic.form)
         block, owners = memberships(block)
-        moments.add_given(block.X, block.weights, owners.astype(np.float64, copy=False))
-        return moments
+        tally.add_given(block.X, block.weights, owners.astype(np.float64, copy=False))
+        return part
 
-    moments = rows.blocks(sum_block, layout.work(*centres.shape), threads)
-    return _centred(moments, layout, np.zeros(rows.n_features))
+    moments = summing.walk(rows, sum_block, layout.work(k, d), threads, least_block(layout, k, d))
+    return _centred(moments, layout, np.zeros(d), threads)
 
 
-def _centred(moments: Moments, layout: Layout, negligible: Array) -> Statistics:
-    counts, means, scatter, rounding = moments.about_means(negligible)
+def _centred(moments: Moments, layout: Layout, negligible: Array, threads: Threads) -> Statistics:
+    helpers = threads if is_wide(layout, len(negligible)) else None
+    counts, means, scatter, rounding = moments.about_means(negligible, helpers)
     found = Statistics(
         counts,
         means,

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from gmmcore._blocks import LEAST_WORK
 from gmmcore._kernels import load_mixture
-from gmmcore._threads import Threads
-from gmmcore._types import Precision
+from gmmcore._threads import SERIAL, Threads
+from gmmcore._types import Array, Precision
 from gmmcore.data import Rows
 from gmmcore.data import rows as limits
 from gmmcore.mixture.components.gaussian import Form, Layout
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from gmmcore._kernels.mixture import Densities, Module
 
 T = TypeVar("T")
+Walk = Callable[[Rows, Callable[[Rows, slice], Any], float, Threads, int], Any]  # as `Rows.blocks`
 
 
 class Arithmetic(NamedTuple):
@@ -27,15 +29,48 @@ class Arithmetic(NamedTuple):
     def kernel(self) -> Module:
         return load_mixture(self.precision)
 
-    def densities(self, mixture: Mixture, gaps: bool, weighted: bool = True) -> Densities:
+    def densities(
+        self, mixture: Mixture, gaps: bool, weighted: bool, threads: Threads
+    ) -> Densities:
         """The kernel's copy. Unless `weighted`, it measures distances and has no background."""
-        weights = box = None
+        layout, (k, d) = mixture.layout, mixture.means.shape
+        weights = box = precisions = None
         if weighted:
             weights = mixture.posterior.log_weights if mixture.posterior else mixture.all_weights
             box = mixture.noise and mixture.noise.box
-        factors = mixture.layout.lines(mixture.precisions_cholesky)
-        densities = self.kernel.Densities(self.form, *mixture.means.shape, box)
-        return densities.load(weights, bool(mixture.posterior), mixture.means, factors, gaps)
+        if gaps and completes(layout, k, d):
+            precisions = layout.lines(layout.precisions(mixture.precisions_cholesky, threads))
+            precisions = precisions.astype(self.precision, copy=False)
+        factors = layout.lines(mixture.precisions_cholesky)
+        densities = self.kernel.Densities(self.form, k, d, box, precisions)
+        if packed := one_by_one(factors):
+            threads.total(lambda c: densities.pack(c, factors[c]), k)
+        in_logs = bool(mixture.posterior)
+        return densities.load(weights, in_logs, mixture.means, factors, gaps, packed)
+
+    def is_accurate(self, mixture: Mixture, threads: Threads) -> bool:
+        check, lines, means = self.kernel.is_accurate, mixture.layout.lines, mixture.means
+        covariances, factors = lines(mixture.covariances), lines(mixture.precisions_cholesky)
+        if not one_by_one(factors):
+            return check(self.form, means, covariances, factors)
+
+        def faults(own: slice) -> int:
+            return not check(self.form, means[own], covariances[own], factors[own])
+
+        return not threads.in_blocks(faults, len(means), 1)
+
+
+def one_by_one(matrices: Array) -> bool:
+    """Whether each of several matrices is worth a task to itself, if only to be copied."""
+    return len(matrices) > 1 and 64 * matrices.size > LEAST_WORK * len(matrices)
+
+
+def completes(layout: Layout, k: int, d: int) -> bool:
+    """Whether rows with gaps go through src/mixture/completion.pxi, as was measured to pay.
+
+    Otherwise lanes run across components, which suits many of them and few columns.
+    """
+    return layout.correlated and d > min(max(24, 8 * k), 56)
 
 
 def safest(layout: Layout) -> Arithmetic:
@@ -43,25 +78,36 @@ def safest(layout: Layout) -> Arithmetic:
     return Arithmetic("float64", Form.FULL if layout.shared else layout.form)
 
 
-def fastest(mixture: Mixture, rows: Rows) -> Arithmetic:
+def fastest(mixture: Mixture, rows: Rows, threads: Threads = SERIAL) -> Arithmetic:
     """float32 for float32 rows, and whitening once for "tied", where they lose no accuracy."""
     layout, plain = mixture.layout, safest(mixture.layout)
     form = plain.form if rows.gaps or mixture.noise else layout.form
     narrowest = rows.precision if len(rows) > limits.FEW_ROWS else "float64"
     for arithmetic in Arithmetic(narrowest, form), Arithmetic("float64", form):
-        if arithmetic == plain or arithmetic.kernel.is_accurate(
-            form,
-            mixture.means,
-            layout.lines(mixture.covariances),
-            layout.lines(mixture.precisions_cholesky),
-        ):
+        if arithmetic == plain or arithmetic.is_accurate(mixture, threads):
             return arithmetic
     return plain
 
 
-def row_work(mixture: Mixture, rows: Rows) -> float:
-    """Roughly, the multiply-adds in one row's log-densities."""
-    return mixture.layout.work(*mixture.means.shape, rows.gaps)
+def row_work(mixture: Mixture, rows: Rows, threads: Threads) -> float:
+    """Roughly, the multiply-adds in one row's log-densities. Rows may lack their last columns."""
+    layout, (k, d) = mixture.layout, mixture.means.shape
+    if not (rows.gaps and completes(layout, k, d)):
+        return layout.work(k, d, rows.gaps)
+
+    def count(block: Rows, _: slice) -> list[int]:
+        return [load_mixture("float64").greatest_gap_count(block.X)]
+
+    m = d - rows.n_features + max(rows.blocks(count, 16 * d, threads))
+    return k * (d * d + 4 * m * d + m**3)
+
+
+def least_block(layout: Layout, k: int, d: int) -> int:
+    """The rows that blocks come in multiples of. Long ones are few, so that copies stay cached."""
+    if layout.correlated:
+        return limits.TILE_ROWS
+    wanted = max(limits.MOST_VALUES // d, 16 * k)  # each block has sums of its own to merge
+    return min(limits.TILE_ROWS, wanted + -wanted % limits.STRIP_ROWS)
 
 
 class _NotFinite(Exception):
@@ -77,14 +123,18 @@ def run_pass(
     work: float = 1,
     safely: bool = False,
     weighted: bool = True,
+    walk: Walk = Rows.blocks,
 ) -> T:
     """Add up `task` over blocks. It costs `work` times their log-densities.
 
     A task returns None if some row has no finite log-density. Then float32 may have overflowed, so
     the pass is made again in float64; failing that, the row is refused.
     """
-    arithmetic = safest(mixture.layout) if safely else fastest(mixture, rows)
-    kernel, densities = arithmetic.kernel, arithmetic.densities(mixture, rows.gaps, weighted)
+    layout, (k, d) = mixture.layout, mixture.means.shape
+    arithmetic = safest(layout) if safely else fastest(mixture, rows, threads)
+    kernel = arithmetic.kernel
+    densities = arithmetic.densities(mixture, rows.gaps, weighted, threads)
+    each = work * row_work(mixture, rows, threads)
 
     def run_block(block: Rows, place: slice) -> T:
         if (result := task(kernel, densities, block, place)) is None:
@@ -92,9 +142,12 @@ def run_pass(
         return result
 
     try:
-        return rows.blocks(run_block, work * row_work(mixture, rows), threads)
+        total: T = walk(rows, run_block, each, threads, least_block(layout, k, d))
+        return total
     except _NotFinite as failure:
         block: Rows = failure.args[0]
-    if arithmetic == safest(mixture.layout):
+    if arithmetic == safest(layout):
         block.refuse_values()
-    return run_pass(task, rows, threads, mixture, work=work, safely=True, weighted=weighted)
+    return run_pass(
+        task, rows, threads, mixture, work=work, safely=True, weighted=weighted, walk=walk
+    )
