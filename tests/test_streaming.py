@@ -12,6 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from gmmcore import BayesianGaussianMixture, GaussianMixture, load, save
 from gmmcore._threads import SERIAL
 from gmmcore.data import Rows
+from gmmcore.data.survey import Survey
 from gmmcore.mixture.stream import reservoir
 
 both = pytest.mark.parametrize("kind", [GaussianMixture, BayesianGaussianMixture])
@@ -235,16 +236,17 @@ def test_the_callback_hears_of_each_later_batch_once():
 
 
 def test_thinning_is_unbiased_and_keeps_strays():
-    X = np.random.default_rng(0).normal(size=(60_000, 1))
-    X[:20] += 30
-    weights = np.exp(np.linspace(0, 4, len(X)))
+    X = np.random.default_rng(0).normal(size=(120_000, 1))
+    X[::6000] += 30
+    weights = np.exp(np.linspace(4, 0, len(X)))
     normal = GaussianMixture.from_parameters([1], [[0]], [[[1]]])._mixture
     powers, totals = np.array([0, 2, 4]), []
     for seed in range(10):
         parts = ()
         for part in np.split(np.arange(len(X)), 6):
-            batch = Rows(X[part], weights[part])
-            parts = reservoir.extended(parts, batch, normal, False, seed + part[0], SERIAL)
+            batch, weight = Rows(X[part], weights[part]), weights[: part[-1] + 1].sum()
+            seen = Survey(len(X), seed + int(part[-1]), weight, X.min(0), X.max(0), True)
+            parts = reservoir.extended(parts, batch, normal, weight, seen, SERIAL)
         kept = reservoir.joined(parts)
         assert len(kept.X) <= 16_000
         assert (kept.X > 20).sum() == 20
@@ -256,5 +258,5 @@ def test_a_sample_too_small_for_the_model_leaves_exact_statistics_alone(monkeypa
     monkeypatch.setattr(reservoir, "MOST_VALUES", 22 * 600)
     X = np.random.default_rng(0).permutation(oracles.blobs(9 * np.eye(2, 20), 10_000)[0])
     truth = GaussianMixture(2, random_state=0).fit(X).score(X)
-    for seed in range(3):
+    for seed in range(10):
         assert feed(GaussianMixture(4, random_state=seed), X, 1000).score(X) > truth - 0.1

@@ -49,7 +49,7 @@ def begin(
         statistics=_moments(expect(replace(result.problem, source=batch), mixture, threads)),
         rows=survey.n,
         survey=survey,
-        sample=reservoir.extended((), batch, mixture, batch.gaps, 0, threads),
+        sample=reservoir.extended((), batch, mixture, survey.weight, survey, threads),
         ridge=result.problem.negligible,
         resolution=None,
         outline=outline(mixture),
@@ -72,12 +72,12 @@ def advance(
     """The position after a batch, and the batch's mean log-likelihood before it."""
     past = last.stream
     stream = past._replace(rows=past.rows + survey.n, survey=past.survey + survey)
-    problem = _problem(last._replace(stream=stream), batch, past.weight + survey.weight, wanted)
+    weight = past.weight + survey.weight
+    problem = _problem(last._replace(stream=stream), batch, weight, wanted)
     found = expect(problem, last.mixture, threads)
     statistics = _moments(past.statistics + found)
     mixture = maximize(problem, statistics)
-    gaps = not stream.survey.complete
-    sample = reservoir.extended(past.sample, batch, mixture, gaps, past.survey.length, threads)
+    sample = reservoir.extended(past.sample, batch, mixture, weight, stream.survey, threads)
     now = Position(mixture, last.prior, stream._replace(statistics=statistics, sample=sample))
 
     # By chance, a doubling drifts by half a nat for each parameter.

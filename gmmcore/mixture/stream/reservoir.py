@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -12,6 +13,7 @@ import numpy as np
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array
 from gmmcore.data import Rows, Source
+from gmmcore.data.survey import Survey
 from gmmcore.mixture.model import scoring
 from gmmcore.mixture.model.drawing import draw
 from gmmcore.mixture.model.mixture import Mixture
@@ -19,6 +21,7 @@ from gmmcore.mixture.model.mixture import Mixture
 ROWS_PER_PARAMETER = 100  # a fit to half as many is a hundredth of a nat a row from the best
 LEAST_ROWS = 16_000  # half as many are what the search of a fit looks at
 MOST_VALUES = 2**21  # 16 MB
+WORTH_A_PASS = 4000  # rows; on fewer, screening takes more time than it saves
 
 
 class Kept(NamedTuple):
@@ -35,6 +38,12 @@ class Kept(NamedTuple):
 
     def take(self, which: Array) -> Kept:
         return Kept(*(part.take(which, axis=0) for part in self))
+
+    def thinned(self, chances: Array, rng: np.random.Generator) -> Kept:
+        """Each row is kept with its own chance, which leaves every total unbiased."""
+        chosen = np.flatnonzero(rng.random(len(chances)) < chances)
+        X, weights, earlier = self.take(chosen)
+        return Kept(X, weights / chances[chosen], earlier * chances[chosen])
 
     @property
     def grain(self) -> float:
@@ -69,10 +78,14 @@ def drawn_from(mixture: Mixture, counts: Array, n: int, flat: Array) -> Kept:
 
 
 def extended(
-    parts: Reservoir, batch: Source, mixture: Mixture, gaps: bool, seed: int, threads: Threads
+    parts: Reservoir, batch: Source, mixture: Mixture, weight: float, seen: Survey, threads: Threads
 ) -> Reservoir:
-    """The reservoir with a batch in it. `mixture` says which rows matter most."""
-    filling = _Filling(parts, mixture._replace(posterior=None), gaps, seed)
+    """The reservoir with a batch in it. `mixture` says which rows matter most.
+
+    The stream's `weight`, and the survey of all that it has `seen`, include the batch.
+    """
+    guide = mixture._replace(posterior=None)
+    filling = _Filling(parts, guide, weight, not seen.complete, seen.length << 32)
     new = batch.total(partial(_filled, replace(filling, parts=())), threads)
     return filling.plus(new, threads).parts
 
@@ -81,6 +94,7 @@ def extended(
 class _Filling:
     parts: Reservoir
     mixture: Mixture
+    weight: float
     gaps: bool
     seed: int
 
@@ -103,16 +117,32 @@ class _Filling:
         rows = Rows(kept.X).with_gaps() if self.gaps else Rows(kept.X)
         chances = _chances(_importance(rows, kept.weights, self.mixture, threads), size // 2)
         rng = np.random.default_rng([self.seed, len(chances)])
-        chosen = np.flatnonzero(rng.random(len(chances)) < chances)
-        (X, weights, earlier), chances = kept.take(chosen), chances[chosen]
-        thinned = Kept(X, weights / chances, earlier * chances)
-        return replace(self, parts=(thinned,), seed=int(rng.integers(2**62)))
+        return replace(self, parts=(kept.thinned(chances, rng),), seed=int(rng.integers(2**62)))
+
+    def screened(self, kept: Kept, threads: Threads) -> Kept:
+        """Most of a long stream's rows are ordinary, and one pass finds those that are.
+
+        They keep twice the chance that would fill the reservoir. Thinning would give no more to
+        a row of a component with over 1 / 12k of the weight, within 3 deviations of its mean score.
+        """
+        k, d = self.mixture.means.shape
+        rate = 2 * capacity(self.mixture) / self.weight
+        if self.gaps or len(kept.X) < WORTH_A_PASS or rate * kept.weights.mean() > 0.5:
+            return kept
+        large = self.mixture.select(np.flatnonzero(self.mixture.weights > 1 / (12 * k)))
+        scales = np.log(large.layout.variances(large.precisions_cholesky)).mean(axis=1)
+        means = np.log(large.weights) + d * (scales - math.log(2 * math.pi * math.e) / 2)
+        scores = scoring.log_densities(Rows(kept.X), threads, large)
+        strays = scores < means.min() - 3 * math.sqrt(d / 2)
+        chances = np.maximum(np.minimum(rate * kept.weights, 1), strays)
+        return kept.thinned(chances, np.random.default_rng(self.seed))
 
 
 def _filled(empty: _Filling, rows: Rows, threads: Threads) -> _Filling:
     def piece(first: int) -> _Filling:
         kept = Kept.of(rows.take(slice(first, first + size)))
-        return replace(empty, seed=empty.seed + rows.start + first).holding(kept, threads)
+        own = replace(empty, seed=empty.seed + rows.start + first)
+        return own.holding(own.screened(kept, threads), threads)
 
     size = 1 + MOST_VALUES // rows.n_features
     return reduce(add, map(piece, range(0, len(rows), size))) if len(rows) else empty

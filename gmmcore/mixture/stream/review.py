@@ -49,10 +49,13 @@ def review(
     It climbs from the running mixture and, with `search`, from where a new fit would start.
     A `calm` stream has not drifted, and so has exact statistics to lose.
     """
+    exact = not kept.grain
+    if calm and not exact and len(kept.X) < running.n_free():
+        return None  # a fit to so few rows gains more by chance than is allowed for below
     tol = TOLERANCE * (data.survey.weight if wanted.conjugate else 1)
     wanted = wanted._replace(tol=tol, verbose=0, callback=None)
     climbed = fit(data, wanted._replace(last=running), threads)
-    best, exact = climbed.run.mixture, not kept.grain
+    best = climbed.run.mixture
     rows = Rows(kept.X).with_gaps() if data.source.gaps else Rows(kept.X)
 
     def sure_gain(mixture: Mixture, over: Mixture) -> float:
