@@ -163,19 +163,22 @@ class _Job:
             return maximize(data.on_sample(wanted, self.problem, threads), found)
         d, units = len(sample.centre), data.scales(layout, threads)[0].units
         found = partitions(sample, units, k, (self.seed, number), threads, progress)
-        search = self._searcher(wanted, progress)
-        wide = layout.correlated and d > SETTINGS.wide and not wanted.conjugate
-        best = None if wide else self._best_on_sample(search, found)
-        if layout.correlated and d > 1 and not wanted.conjugate and (best is None or self._short(best.mixture)):
-            plain = self._searcher(wanted._replace(family=FAMILIES["diag"]), progress)
+        search = self._searcher(wanted._replace(conjugate=None), progress)
+        best = None if layout.correlated and d > SETTINGS.wide else self._best_on_sample(search, found)
+        if layout.correlated and d > 1 and (best is None or self._short(best.mixture)):
+            plain = self._searcher(wanted._replace(family=FAMILIES["diag"], conjugate=None), progress)
             guide = self._best_on_sample(plain, found).mixture
-            if best is None:
+            if best is None and not wanted.conjugate:
                 guide, fill = self._with_strays(plain, guide), data.filler(threads)
                 return starts.by_likeliest(data.source, threads, layout, guide, fill)
             labels = scoring.labels(sample.rows, threads, guide)
             safer = self._best_on_sample(search, [(guide.means, labels)])
-            best = best if search.beats(best, safer) else safer
-        return self._with_strays(search, best.mixture)
+            best = best if best and search.beats(best, safer) else safer
+        mixture = best.mixture
+        if wanted.conjugate:
+            search = self._searcher(wanted, progress)
+            mixture = search.improve_from(mixture.select(np.argsort(-mixture.weights, kind="stable")))
+        return self._with_strays(search, mixture)
 
     def _short(self, mixture: Mixture) -> bool:
         rows = self.data.sample(self.threads).count * (1 if mixture.layout.shared else mixture.weights.min())

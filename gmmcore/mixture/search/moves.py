@@ -65,6 +65,8 @@ class Moves:
         priced.skip = SETTINGS.skip if thorough else 30
         rivals = priced.rivals.tolist()
         self.pairs = [(c, r) for c, r in enumerate(rivals) if c < r or rivals[r] != c]
+        if self.may_prune:
+            self.pairs = [pair for pair in self.pairs if _overlap(mixture, *pair)]
         jobs = np.array([(c, RESPLIT if thorough else MERGE) for c, _ in self.pairs] + [(c, SPLIT) for c in range(k)])
         size = block_size(len(jobs), 40 * step_work(problem) / k**2)
         threads.in_blocks(lambda place: priced.examine(jobs[place]), len(jobs), size)
@@ -99,15 +101,15 @@ class Moves:
             for free in frees[:most]
             if split.old[0] not in free.old
         ]
-        if self.may_prune:
-            singles += [(free,) for free in frees if self._in_use(free)][:most]
         singles.sort(key=_hope, reverse=True)
         moves = _distinct(move for move in singles if _hope(move) > margin)
-        return [self._apply(move) for move in moves[:most]]
+        spares = _distinct((free,) for free in frees if self._in_use(free))
+        return [self._apply(move) for move in (*spares[:most], *moves[:most])]
 
     def _in_use(self, free: Change) -> bool:
         posterior = self.mixture.posterior
-        return posterior is not None and posterior.counts[list(free.old)].min() > 0.5
+        overlaps = any(free.old[0] in pair for pair in self.pairs)
+        return posterior is not None and overlaps and posterior.counts[list(free.old)].min() > 0.5
 
     def _sure_moves(
         self, splits: list[Change], frees: list[Change], resplits: list[Change], margin: float
@@ -151,6 +153,15 @@ class Moves:
         moved = Mixture(mixture.family, weights, *arrays, mixture.noise)  # type: ignore[arg-type]
         # A Dirichlet process favours its first sticks.
         return moved.select(np.argsort(-weights, kind="stable")) if self.may_prune else moved
+
+
+def _overlap(mixture: Mixture, a: int, b: int) -> bool:
+    """Whether the lighter of two components has its mean within reach of the heavier."""
+    heavier = max(a, b, key=mixture.weights.__getitem__)
+    factor = mixture.layout.select(mixture.precisions_cholesky, np.array(heavier))
+    shift = mixture.means[a] - mixture.means[b]
+    whitened = shift @ factor if mixture.layout.correlated else shift * factor
+    return bool(np.square(whitened).sum() < SETTINGS.apart**2)
 
 
 def _parts(c: int, first: int, count: int) -> tuple[int, ...]:

@@ -50,15 +50,15 @@ class Sample(NamedTuple):
 
     def resolution(self, scales: Scales, layout: Layout, threads: Threads) -> Resolution:
         """The floors as a constraint, which the one Gaussian of all the rows would meet."""
-        floors = np.minimum(scales.floors, scales.units)
         order = (scales.floors / scales.units).round(6).argsort(kind="stable")  # the coarsest last
-        if layout.correlated and len(order) > 1:
-            whole = one_group(self.filled, threads, FULL, self.centre)
-            covariance = whole.scatter[0] / whole.counts[0]
-            covariance.flat[:: len(order) + 1] += scales.ridge + SETTINGS.jitter * scales.units
-            factor = FULL.factors(covariance.take(order, 0).take(order, 1))
-            floors[order] = np.minimum(floors[order], factor.diagonal() ** -2)
-        return Resolution(floors, order)
+        whole = one_group(self.filled, threads, layout, self.centre)
+        covariance = whole.scatter[0] / whole.counts[0]
+        if layout.correlated:
+            covariance.flat[:: len(order) + 1] += scales.ridge + SETTINGS.jitter * covariance.diagonal()
+            residuals = FULL.factors(covariance.take(order, 0).take(order, 1)).diagonal() ** -2
+            covariance = residuals[order.argsort()]
+        most = covariance.mean() if layout.form == Form.ISOTROPIC else covariance
+        return Resolution(np.minimum(scales.floors, most), order)
 
 
 def rows_needed(layout: Layout, k: int, d: int) -> int:
@@ -107,7 +107,7 @@ def _measure(rows: Rows, survey: Survey, drawn: float) -> tuple[Array, Scales]:
     floors = np.maximum(tied * SETTINGS.resolution * abs(step), piled * pile * densest) ** 2
     floors[floors < ridge] = 0
     centre = np.where(values > 0, middle, survey.low)
-    return centre, Scales(units, ridge, floors, on_grid | (width == 0))
+    return centre, Scales(np.maximum(units, floors), ridge, floors, on_grid | (width == 0))
 
 
 def balls(centres: Array, variances: Array) -> Mixture:

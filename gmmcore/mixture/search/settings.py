@@ -23,7 +23,7 @@ class Settings:
     steps: int = 30
     local_steps: int = 5
     trials: int = 4
-    recovery: float = 0.7
+    recovery: float = 0.2
     rounds: int = 20
     stray_margin: float = 15
     strays: int = 2048
@@ -31,13 +31,14 @@ class Settings:
     wide: int = 100
     margin: float = 1.0
     least_rows: int = 7
-    blur: float = 0.5
+    blur: float = 0.0
     sway: float = 1e9
-    noise: float = 0.01
+    noise: float = 0.003
     solo: bool = False
     kmeans_tol: float = 1e-4
     repair: int = 2
     risk: float = 1
+    apart: float = 5
     skip: int = 0
     kmeans_steps: int = 10
     delete: bool = True
