@@ -59,7 +59,11 @@ class Threads:
                 helper = threading.Thread(
                     target=_serve, args=[self._jobs], name="gmmcore", daemon=True
                 )
-                helper.start()
+                try:
+                    helper.start()
+                except RuntimeError:  # the system has no room for another thread
+                    wanted = len(self._helpers)
+                    break
                 self._helpers.append(helper)
             for _ in range(wanted):
                 self._jobs.put(job.work)

@@ -10,6 +10,7 @@ import numpy as np
 from gmmcore import _arguments
 from gmmcore._kernels import load_centroids
 from gmmcore._progress import Progress
+from gmmcore._restarts import best_of
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Callback, Data, Seed
 from gmmcore.cluster import centres as measure
@@ -116,16 +117,18 @@ class FuzzyCMeans(CentreClusterer):
         step = partial(_sums, m=self._m)
         _arguments.number("tol", self.tol, 0)
         source, rng = as_source(X, sample_weight), _arguments.random_state(self.random_state)
-        runs: list[_Run] = []
         with Threads(self.n_threads) as threads:
             measured = survey(source, threads)
             measured.require_rows("n_clusters", k)
-            while len(runs) < n_starts and not (runs and runs[-1].stopped):
-                with Progress(self.verbose, f"Start {len(runs) + 1}/{n_starts}") as progress:
-                    centres = self._start(source, measured, rng, threads)
-                    observe = self._observer(progress)
-                    runs.append(self._run(source, step, centres, measured.weight, threads, observe))
-            best = min(runs, key=lambda run: run.history[-1])
+
+            def attempt(_: int, progress: Progress) -> _Run:
+                centres, observe = (
+                    self._start(source, measured, rng, threads),
+                    self._observer(progress),
+                )
+                return self._run(source, step, centres, measured.weight, threads, observe)
+
+            best = best_of(n_starts, attempt, lambda run: run.history[-1], self.verbose)
             labelled = {}
             if in_memory(source):
                 labelled["labels_"] = measure.nearest(source, threads, best.centres)

@@ -82,7 +82,7 @@ def linkage(
 def _working_matrix(rows: Rows, n: int, condensed: bool, kind: Linkage, threads: Threads) -> Array:
     """The distances as `merging.on_matrix` takes them."""
     require_memory(
-        rows.X.nbytes + 4 * n * n,
+        4 * n * n,
         f"A working copy of the distances between {n:,} rows",
         "Pass the coordinates instead.",
     )

@@ -10,11 +10,12 @@ import numpy as np
 
 from gmmcore import _arguments
 from gmmcore._progress import Progress
+from gmmcore._restarts import best_of
 from gmmcore._threads import Threads
 from gmmcore._types import Array, Callback, Data, Seed
 from gmmcore.cluster import centres as measure
 from gmmcore.cluster.base import CentreClusterer
-from gmmcore.cluster.lloyd import lloyd
+from gmmcore.cluster.lloyd import Partition, lloyd
 from gmmcore.data import as_source
 from gmmcore.data.survey import survey
 from gmmcore.exceptions import ConvergenceWarning, warn
@@ -133,20 +134,19 @@ class KMeans(MeansClusterer):
         _arguments.flag("copy_x", self.copy_x)
         _arguments.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         n_starts, rng = self._n_starts(self.n_init, 10), _arguments.random_state(self.random_state)
-        source, best = as_source(X, sample_weight), None
+        source = as_source(X, sample_weight)
         with Threads(self.n_threads) as threads:
             measured = survey(source, threads)
             measured.require_rows("n_clusters", k)
-            for start in range(n_starts):
-                with Progress(self.verbose, f"Start {start + 1}/{n_starts}") as progress:
-                    centres = self._start(source, measured, rng, threads)
-                    observe = self._observer(progress)
-                    found = lloyd(source, centres, self.max_iter, tol, threads, observe)
-                if best is None or found.inertia < best.inertia * (1 - 1e-12):
-                    best = found
-                if found.stopped:
-                    break
-        assert best is not None
+
+            def attempt(_: int, progress: Progress) -> Partition:
+                centres, observe = (
+                    self._start(source, measured, rng, threads),
+                    self._observer(progress),
+                )
+                return lloyd(source, centres, self.max_iter, tol, threads, observe)
+
+            best = best_of(n_starts, attempt, lambda found: found.inertia, self.verbose)
         if best.n_empty:
             warn(
                 ConvergenceWarning,

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gmmcore._threads import Threads
 from gmmcore._types import Array
-from gmmcore.data import Rows, Source
+from gmmcore.data import Rows, Source, in_memory
 from gmmcore.data.survey import survey
 from gmmcore.mixture.components.gaussian import FULL, Form, Layout
 from gmmcore.mixture.components.uniform import Uniform
@@ -21,6 +23,8 @@ from gmmcore.mixture.search.scales import Filler, Sample, Scales, sample_size, t
 from gmmcore.mixture.search.settings import SETTINGS
 from gmmcore.mixture.specification import Specification
 
+T = TypeVar("T")
+
 
 class Dataset:
     """A source whose values have been checked. Fits of up to `k` components can share one.
@@ -28,25 +32,40 @@ class Dataset:
     What they learn from its sample is worked out on first use: a given start may need none of it.
     """
 
-    def __init__(self, source: Source, k: int, threads: Threads, gaps: bool = False, layout: Layout = FULL) -> None:
+    def __init__(
+        self, source: Source, k: int, threads: Threads, gaps: bool = False, layout: Layout = FULL
+    ) -> None:
         self.survey, self.k = survey(source, threads, gaps), k
         self.source = source if self.survey.complete else source.with_gaps()
         self.size = sample_size(layout, k, source.n_features)
-        self._sample: Sample | None = None
-        self._scales: dict[Form, tuple[Scales, Resolution | None]] = {}
+        self._found: dict[Hashable, Any] = {}
+
+    def remembered(self, key: Hashable, find: Callable[[], T]) -> T:
+        """Threads that ask at once may each find it, and then find the same."""
+        if key not in self._found:
+            self._found[key] = find()
+        return self._found[key]
+
+    def small(self) -> bool:
+        """Whether a fit is mostly its search, so that several fits should go side by side."""
+        return (
+            in_memory(self.source) and self.survey.n <= 4 * self.size
+        )
 
     def sample(self, threads: Threads) -> Sample:
-        if self._sample is None:
-            self._sample = take_sample(self.source, self.survey, self.k, self.size, threads)
-        return self._sample
+        return self.remembered(
+            "sample", lambda: take_sample(self.source, self.survey, self.k, self.size, threads)
+        )
 
     def scales(self, layout: Layout, threads: Threads) -> tuple[Scales, Resolution | None]:
-        if layout.form not in self._scales:
+        def find() -> tuple[Scales, Resolution | None]:
             sample = self.sample(threads)
             scales = sample.for_layout(layout, self.survey)
-            floored = sample.resolution(scales, layout, threads) if scales.floors.any() else None
-            self._scales[layout.form] = scales, floored
-        return self._scales[layout.form]
+            return scales, sample.resolution(
+                scales, layout, threads
+            ) if scales.floors.any() else None
+
+        return self.remembered(layout.form, find)
 
     def filler(self, threads: Threads) -> Filler | None:
         return (
@@ -71,7 +90,8 @@ class Dataset:
     def on_sample(self, wanted: Specification, whole: Problem, threads: Threads) -> Problem:
         """What the search maximises. Its rows weigh no more than rows of the data."""
         sample = self.sample(threads)
-        if sample.share == 1 and wanted.ridge is None and wanted.family == whole.family:
+        alike = wanted.family is whole.family and bool(wanted.conjugate) == bool(whole.conjugate)
+        if sample.share == 1 and wanted.ridge is None and alike:
             return replace(whole, source=sample.rows)
         rows = Rows(sample.rows.X, sample.rows.each_weight() * sample.share)
         rows.gaps = sample.rows.gaps
@@ -84,15 +104,20 @@ class Dataset:
     ) -> Problem:
         sample, k = self.sample(threads), wanted.k
         scales, resolution = self.scales(wanted.family.layout, threads)
+        ridge = scales.ridge + (wanted.ridge or 0)
+        if (kept := wanted.last_ridge) is not None and kept.all():
+            ridge = np.minimum(ridge, kept)
+        piles = sample.piles and sample.piles._replace(excess=sample.piles.excess * share)
         return penalised_problem(
             source,
             self.survey,
             k,
             wanted.family,
-            scales.ridge + (wanted.ridge or 0),
+            ridge,
             resolution if k > 1 else None,  # a single Gaussian has nothing to collapse onto
             weight / (sample.count * share / sample.share),
             shrink=wanted.conjugate is None,
+            piles=piles,
         )
 
     def _conjugate(self, wanted: Specification, problem: Problem, threads: Threads) -> Conjugate:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -17,15 +19,16 @@ from gmmcore._progress import Progress
 from gmmcore._table import Table
 from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data
-from gmmcore.data import Rows, Source, as_source, in_memory
+from gmmcore.data import Rows, Source, as_source
 from gmmcore.data.chunked import Sliced
 from gmmcore.mixture.components.families import FAMILIES
 from gmmcore.mixture.dataset import Dataset, too_light
 from gmmcore.mixture.estimators.gaussian import GaussianMixture
-from gmmcore.mixture.fit import Result, check_memory, fit, whole_number
+from gmmcore.mixture.fit import Result, check_memory, fit
 from gmmcore.mixture.model import scoring
 from gmmcore.mixture.search.settings import SETTINGS
 from gmmcore.mixture.specification import Specification
+from gmmcore.mixture.start import whole_number
 
 CRITERIA = ("bic", "aic", "icl", "cv")
 
@@ -124,7 +127,7 @@ def select_mixture(
         notes.append("That is at the edge of the range: widen n_components to look further.")
     if cut := [f"{name} above {some[-1]}" for name, some in tried.items() if some != ks]:
         notes.append(f"Left out, for want of rows: {', '.join(cut)}.")
-    table = Table(sorted(rows, key=lambda row: sign * row[criterion]), notes)
+    table = Table(sorted(rows, key=lambda row: (sign * row[criterion], row["n_components"])), notes)
     return Selection(model, table, criterion, at_edge)
 
 
@@ -138,7 +141,9 @@ class _Found(NamedTuple):
     result: Result
 
     def __add__(self, other: _Found) -> _Found:  # type: ignore[override]
-        return (other if other.loss < self.loss else self)._replace(rows=self.rows + other.rows)
+        return (
+            other if (other.loss, other.wanted.k) < (self.loss, self.wanted.k) else self
+        )._replace(rows=self.rows + other.rows)
 
 
 class _Sweep:
@@ -183,26 +188,26 @@ class _Sweep:
         progress: Progress,
     ) -> _Found:
         """Candidates go side by side if the sample is all there is; else each uses every thread."""
-        source, done = self.data.source, itertools.count(1)
-        small = in_memory(source) and self.data.sample(self.threads).share == 1
-        side_by_side = small and wanted.callback is None
-        outer, inner = (self.threads, SERIAL) if side_by_side else (SERIAL, self.threads)
-        seeds = [whole_number(wanted.seed) for _ in models]
+        done, sign = itertools.count(1), -1 if criterion == "cv" else 1
+        apart = wanted.callback is None and self.data.small()
+        outer, inner = (self.threads, SERIAL) if apart else (SERIAL, self.threads)
+        seed = whole_number(wanted.seed)
+        ks = sorted({model.n_components for model in models}, reverse=True)  # the longest first
 
-        def candidate(index: int) -> _Found:
-            model = models[index]
-            own = model._with_labels(model._specification(source), self.data)._replace(
-                seed=seeds[index]
-            )
-            check_memory(own.family, own.k, source.n_features, self.threads.count)
+        def candidate(model: GaussianMixture) -> _Found:
+            own = model._with_labels(model._specification(self.data.source), self.data)
+            own = own._replace(seed=seed)
+            check_memory(own.family, own.k, self.data.source.n_features, self.threads.count)
             result = fit(self.data, own, inner)
             row = self._row(result, own, inner)
             progress.show(next(done))
-            return _Found(
-                [row], row[criterion] * (-1 if criterion == "cv" else 1), model, own, result
-            )
+            return _Found([row], sign * row[criterion], model, own, result)
 
-        return outer.total(candidate, len(models))
+        def of_one_size(index: int) -> _Found:
+            found = (candidate(model) for model in models if model.n_components == ks[index])
+            return functools.reduce(operator.add, found)
+
+        return outer.total(of_one_size, len(ks))
 
     def _row(self, result: Result, wanted: Specification, threads: Threads) -> dict[str, Any]:
         def totals(found: Result, source: Source) -> Array:

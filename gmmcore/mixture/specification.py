@@ -30,7 +30,8 @@ class Specification(NamedTuple):
     given: Parts = Parts()
     labels: Array | None = None
     last: Mixture | None = None  # a fit to continue,
-    last_bound: float = -math.inf  # and its last bound
+    last_bound: float = -math.inf  # its last bound,
+    last_ridge: Array | None = None  # and its ridge, which stays unless the data is now narrower
     n_starts: int = 1
     seed: Seed = None
     # Its steps.

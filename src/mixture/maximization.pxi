@@ -28,7 +28,7 @@ cdef class Maximization:
         """Return -1, or the number of a covariance that is not positive definite."""
         self.estimate(statistics, out)
         if self.means.empty():
-            self.revive(out)
+            self.revive(out, previous)
         add_priors(self.prior, out, statistics)
         if not self.weights.empty():
             self.hold_weights(out)
@@ -76,13 +76,16 @@ cdef class Maximization:
         for c in range(k):
             out.weights[c] = self.weights[c] * (1 - out.weights[k] if out.shape.lines > k else 1)
 
-    cdef void revive(self, Mixture* out) noexcept nogil:
-        """Give each empty component half of the one that holds the most scatter in a column."""
+    cdef void revive(self, Mixture* out, const Mixture* previous) noexcept nogil:
+        """Give each empty component half of the one that holds the most scatter in a column.
+
+        One that has faded step by step would only fade again, and so is left as it is.
+        """
         cdef const Shape* shape = &out.shape
         cdef Py_ssize_t empty, c, j, donor, column
         cdef double held, most, least = EMPTY * sum_of(out.weights, shape.k)
         for empty in range(shape.k):
-            if out.weights[empty] >= least:
+            if out.weights[empty] >= least or previous and previous.weights[empty] < sqrt(least):
                 continue
             donor, column, most = 0, 0, -1
             for c in range(shape.k):

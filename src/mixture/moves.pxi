@@ -41,9 +41,12 @@ cdef class Moves:
 
     def __cinit__(
         self, Expectation expectation, Maximization maximization, tuple arrays, scales, floors,
-        Py_ssize_t steps, double tol,
+        Py_ssize_t steps, double tol, double background,
     ):
-        """The rows are those lent to `expectation`. Local fits take up to `steps`."""
+        """The rows are those lent to `expectation`. Local fits take up to `steps`.
+
+        `background` is the log of a uniform component's weight times its density.
+        """
         cdef Shape shape = expectation.shape
         cdef Shape many = shape_of(shape.form, N_PARTS * shape.k, shape.d, False)
         self.maximization, self.scales, self.floors = maximization, scales, floors
@@ -62,21 +65,22 @@ cdef class Moves:
         self.leads.resize(self.X.n)
         with nogil:
             expectation.load(&self.mixture)
-            self.rank(expectation.densities, expectation.tile)
+            self.rank(expectation.densities, expectation.tile, background)
             self.group()
             self.find_rivals()
 
     def parts(self):
         return self.arena.arrays(&self.offspring)
 
-    cdef void rank(self, Densities densities, Tile tile) noexcept nogil:
+    cdef void rank(self, Densities densities, Tile tile, double background) noexcept nogil:
         """Find each row's two likeliest components. The background's rows get the owner k."""
         cdef Lanes first, second, owner, runner_up, value
         cdef Py_ssize_t c, i, v, row
         while tile.advance() and densities.log_densities(tile):
             for v in range(tile.vectors):
-                first, second, owner, runner_up = -INFINITY, -INFINITY, 0.0, 0.0
-                for c in range(densities.lines):
+                first, second = <real>(background - densities.offset), -INFINITY
+                owner = runner_up = <real>densities.k
+                for c in range(densities.k):
                     value = tile.table[c * VECTORS + v]
                     runner_up = if_less(first, value, owner, if_less(second, value, <real>c, runner_up))
                     owner = if_less(first, value, <real>c, owner)

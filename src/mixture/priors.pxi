@@ -43,17 +43,38 @@ cdef class Shrinkage(Prior):
     what its parameters gain by chance, which is less where it is shrunk.
     """
     cdef double enough, row_weight, crowding
+    cdef vector[double] piles, excess, units
 
-    def __cinit__(self, double enough, double row_weight, double crowding):
+    def __cinit__(self, double enough, double row_weight, double crowding, piles):
         self.enough, self.row_weight, self.crowding = enough, row_weight, crowding
+        if piles is not None:
+            self.piles, self.excess = listed(piles.rows), listed(piles.excess)
+            self.units = listed(piles.units)
 
-    cdef inline double rows(
-        self, const Mixture* mixture, Py_ssize_t slot, double weight
-    ) noexcept nogil:
-        cdef double share = mixture.weights[slot]
-        if mixture.shape.form == SHARED:
-            share = sum_of(mixture.weights, mixture.shape.k)
-        return share * weight / self.row_weight
+    cdef vector[double] rows(self, const Mixture* mixture, double weight) noexcept nogil:
+        """The different rows behind each covariance."""
+        cdef const Shape* shape = &mixture.shape
+        cdef vector[double] rows
+        cdef Py_ssize_t c
+        cdef size_t pile
+        rows.resize(shape.slots)
+        for c in range(shape.k):
+            rows[c % shape.slots] += mixture.weights[c] * weight / self.row_weight
+        for pile in range(self.excess.size()):
+            c = self.nearest(mixture, &self.piles[pile * shape.d]) % shape.slots
+            rows[c] = max(rows[c] - self.excess[pile] / self.row_weight, min(rows[c], 1.0))
+        return rows
+
+    cdef Py_ssize_t nearest(self, const Mixture* mixture, const double* row) noexcept nogil:
+        cdef Py_ssize_t c, j, best = 0, d = mixture.shape.d
+        cdef double distance, least = INFINITY
+        for c in range(mixture.shape.k):
+            distance = 0
+            for j in range(d):
+                distance += (row[j] - mixture.means[c * d + j]) ** 2 / self.units[j]
+            if distance < least:
+                best, least = c, distance
+        return best
 
     cdef double pooled(self, const Mixture* mixture, Py_ssize_t j, double rows) noexcept nogil:
         """Column j's variance within components.
@@ -80,13 +101,15 @@ cdef class Shrinkage(Prior):
         cdef const Shape* shape = &estimate.shape
         cdef double weight = sum_of(statistics.counts, shape.k) + statistics.background
         cdef double* pooled = statistics.rounding
-        cdef double own
+        cdef vector[double] rows = self.rows(estimate, weight)
+        cdef double own, lacking
         cdef Py_ssize_t slot, j
         cdef bint known = False
         for slot in range(shape.slots):
-            own = estimate.support[slot] / (self.enough * self.row_weight)
-            if own >= 1:
+            lacking = (self.enough - rows[slot]) * self.row_weight
+            if lacking <= 0:
                 continue
+            own = estimate.support[slot] / (estimate.support[slot] + lacking)
             if not known:
                 for j in range(shape.width):
                     pooled[j] = self.pooled(estimate, j, weight / self.row_weight)
@@ -95,28 +118,27 @@ cdef class Shrinkage(Prior):
                 estimate.covariances[j] *= own
             for j in range(shape.width):
                 variance(estimate, slot, j)[0] += (1 - own) * pooled[j]
-            estimate.support[slot] = self.enough * self.row_weight
+            estimate.support[slot] += lacking
 
     cdef double penalty(
         self, const Mixture* mixture, const Mixture* reference, double weight
     ) noexcept nogil:
         cdef const Shape* shape = &mixture.shape
         cdef double free = shape.d * (shape.d + 1) / 2 if has_matrices(shape.form) else shape.width
-        cdef double rows, support, pooled, ratio, lacking = 0, nats = 0
+        cdef vector[double] rows = self.rows(reference, weight)
+        cdef double support, pooled, ratio, lacking = 0, nats = 0
         cdef Py_ssize_t slot, j
         for slot in range(shape.slots):
-            rows = self.rows(reference, slot, weight)
-            support = max(rows, self.enough)
-            nats += free / 2 * rows / support * (1 + self.crowding * self.enough / support)
-            lacking += support - rows
+            support = max(rows[slot], self.enough)
+            nats += free / 2 * rows[slot] / support * (1 + self.crowding * self.enough / support)
+            lacking += support - rows[slot]
         if lacking > 0:
             for j in range(shape.width):
                 pooled = self.pooled(reference, j, weight / self.row_weight)
                 for slot in range(shape.slots):
-                    rows = self.rows(reference, slot, weight)
-                    if rows < self.enough:
+                    if rows[slot] < self.enough:
                         ratio = pooled * mixture.factors[slot * shape.size + j * shape.diagonal] ** 2
-                        nats += (self.enough - rows) * shape.d / (2.0 * shape.width) * (
+                        nats += (self.enough - rows[slot]) * shape.d / (2.0 * shape.width) * (
                             pooled * precision(mixture, slot, j) - 1 - log(ratio)
                         )
         return nats * self.row_weight

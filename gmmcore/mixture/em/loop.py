@@ -94,9 +94,9 @@ def climb(
     return Run(mixture, engine.objective, engine.history, converged, stopped, settled)
 
 
-def maximize(problem: Problem, statistics: Statistics) -> Mixture:
+def maximize(problem: Problem, statistics: Statistics, threads: Threads = SERIAL) -> Mixture:
     """The M-step alone."""
-    return climb(problem, statistics, Schedule(0, 0, accelerated=False), SERIAL).mixture
+    return climb(problem, statistics, Schedule(0, 0, accelerated=False), threads).mixture
 
 
 def expect(

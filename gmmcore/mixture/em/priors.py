@@ -26,12 +26,21 @@ class Ridge(NamedTuple):
         return kernel.Ridge(*self)
 
 
+class Piles(NamedTuple):
+    """Rows that come in many copies. However many, they support a covariance as one row does."""
+
+    rows: Array
+    excess: Array  # the weight of all copies but one
+    units: Array  # the variances in which a pile's nearest component is found
+
+
 class Shrinkage(NamedTuple):
     """A covariance with fewer than `enough` rows is topped up with the pooled variances."""
 
     enough: float
     row_weight: float  # the weight that counts as one row
     crowding: float
+    piles: Piles | None = None
 
     def for_kernel(self, kernel: Module) -> Any:
         return kernel.Shrinkage(*self)

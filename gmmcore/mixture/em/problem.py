@@ -12,7 +12,7 @@ from gmmcore.data import Source
 from gmmcore.mixture.components.families import Family
 from gmmcore.mixture.components.uniform import Uniform
 from gmmcore.mixture.em.constraints import Constraint, Parts
-from gmmcore.mixture.em.priors import Conjugate, Prior
+from gmmcore.mixture.em.priors import Conjugate, Prior, Shrinkage
 from gmmcore.mixture.model.mixture import Mixture, Posterior
 
 if TYPE_CHECKING:
@@ -57,6 +57,16 @@ class Problem:
             return self
         parts = Parts(start.with_noise(None).weights, start.means, start.covariances)
         return replace(self, fixed=Parts(**{name: getattr(parts, name) for name in names}))
+
+    def without_piles(self) -> Problem:
+        """For rows that have been moved, so that the piles are no longer where they were."""
+        if not (shrinkage := self.shrinkage) or shrinkage.piles is None:
+            return self
+        return replace(self, priors=(shrinkage._replace(piles=None), *self.priors[1:]))
+
+    @property
+    def shrinkage(self) -> Shrinkage | None:
+        return self.priors[0] if self.priors and isinstance(self.priors[0], Shrinkage) else None
 
     def mixture(self, arrays: Arrays, counts: Array | None = None) -> Mixture:
         """From the kernel's flat arrays, which are not copied."""

@@ -10,7 +10,7 @@ from gmmcore.data.labels import as_labels
 from gmmcore.data.rows import LARGEST
 from gmmcore.exceptions import InvalidParameterError
 from gmmcore.mixture.components.gaussian import Layout, NotPositiveDefinite
-from gmmcore.mixture.search.starts import UNLABELLED
+from gmmcore.mixture.search.partitions import UNLABELLED
 
 
 def check_weights(name: str, value: Data, k: int) -> Array:

@@ -22,7 +22,7 @@ from gmmcore.mixture.estimators.summary import component_table
 from gmmcore.mixture.fit import Result, check_memory, fit
 from gmmcore.mixture.model.mixture import Mixture
 from gmmcore.mixture.model.scoring import Criteria
-from gmmcore.mixture.search.starts import METHODS
+from gmmcore.mixture.search.partitions import METHODS
 from gmmcore.mixture.specification import Callback, Specification
 
 
@@ -74,7 +74,8 @@ class IterativeMixture(MixtureModel):
             data = Dataset(source, wanted.k, threads, self._gaps, wanted.family.layout)
             if warm:
                 bound = getattr(self, "lower_bound_", -math.inf)
-                wanted = wanted._replace(last=self._last_fit(), last_bound=bound)
+                ridge = getattr(self, "reg_covar_", None) if wanted.ridge is None else None
+                wanted = wanted._replace(last=self._last_fit(), last_bound=bound, last_ridge=ridge)
             else:
                 wanted = self._with_labels(wanted, data)
             return self._publish_result(fit(data, wanted, threads), wanted, threads)

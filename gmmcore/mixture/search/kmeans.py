@@ -6,8 +6,6 @@ same moves serve. The moves make up for unlucky seeds while that is still cheap.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from gmmcore._progress import Progress
@@ -21,6 +19,7 @@ from gmmcore.mixture.em.loop import Run, step_work
 from gmmcore.mixture.em.problem import Problem
 from gmmcore.mixture.model import scoring
 from gmmcore.mixture.model.mixture import Mixture
+from gmmcore.mixture.search.partitions import Partition
 from gmmcore.mixture.search.scales import Sample, Scales
 from gmmcore.mixture.search.search import Search, share_threads
 from gmmcore.mixture.search.settings import SETTINGS
@@ -29,9 +28,14 @@ NARROW = 1e-12  # a variance, in standard units
 
 
 def partitions(
-    sample: Sample, units: Array, k: int, seed: tuple[int, ...], threads: Threads, progress: Progress
-) -> list[tuple[Array, Array]]:
-    """The centres and the labels of some different partitions, tightest first."""
+    sample: Sample,
+    units: Array,
+    k: int,
+    seed: tuple[int, ...],
+    threads: Threads,
+    progress: Progress,
+) -> list[Partition]:
+    """Some different partitions, tightest first."""
     filled, deviations, family = sample.filled, np.sqrt(units), FAMILIES["spherical"]
     X = ((filled.X - sample.centre) / deviations).astype(filled.dtype, copy=False)
     rows, ones = Rows(X, filled.each_weight() / filled.weight), np.ones(len(units))
@@ -50,10 +54,15 @@ def partitions(
         return [search.improve(found) if k > SETTINGS.repair else found]
 
     kept: list[Run] = []
-    for run in sorted(outer.total(attempt, SETTINGS.starts), key=lambda run: -round(run.objective / tol)):
+    for run in sorted(
+        outer.total(attempt, SETTINGS.starts), key=lambda run: -round(run.objective / tol)
+    ):
         if not kept or run.objective < kept[-1].objective - tol:
             kept.append(run)
     return [
-        (sample.centre + run.mixture.means * deviations, scoring.labels(rows, threads, run.mixture))
+        Partition(
+            sample.centre + run.mixture.means * deviations,
+            scoring.labels(rows, threads, run.mixture),
+        )
         for run in kept
     ]

@@ -38,36 +38,45 @@ Move = tuple[Change, ...]  # it leaves no more components than it found
 class Moves:
     """The moves from one mixture, priced on the problem's rows."""
 
-    def __init__(self, problem: Problem, mixture: Mixture, scales: Scales, tol: float, thorough: bool, threads: Threads):
+    def __init__(
+        self,
+        problem: Problem,
+        mixture: Mixture,
+        scales: Scales,
+        tol: float,
+        thorough: bool,
+        threads: Threads,
+    ):
         self.mixture, self.may_prune = mixture, problem.conjugate is not None
-        rows, k, box = problem.source, problem.k, mixture.noise and mixture.noise.box
+        rows, k = problem.source, problem.k
         assert isinstance(rows, Rows)
         X = scoring.imputed(rows, threads, mixture) if rows.gaps else rows.X
         precision = fastest(mixture, rows).precision if lanes(problem) == "float32" else "float64"
-        kernel, weights = load_mixture(precision), rows.weights
-        if box is not None:  # the moves see only what the background leaves
-            kept = np.flatnonzero(scoring.labels(rows, threads, mixture) >= 0)
-            X, weights = (X[kept], weights[kept]) if len(kept) else (X, weights)
+        kernel = load_mixture(precision)
         expectation = kernel.Expectation(
             mixture.layout.form, k, problem.negligible, False, False, None
         )
-        expectation.lend(X, weights, None)
+        expectation.lend(X, rows.weights, None)
         units, floors = np.sqrt(scales.units), scales.floors
         self.prices = priced = kernel.Moves(
             expectation,
-            problem.maximization(precision),
-            flat_arrays(mixture.with_noise(None)),
+            problem.without_piles().maximization(precision),
+            flat_arrays(mixture._replace(noise=None)),
             units,
             floors,
             SETTINGS.local_steps,
             tol,
+            mixture.noise.log_density if mixture.noise else -np.inf,
         )
         priced.skip = SETTINGS.skip if thorough else 30
         rivals = priced.rivals.tolist()
         self.pairs = [(c, r) for c, r in enumerate(rivals) if c < r or rivals[r] != c]
         if self.may_prune:
             self.pairs = [pair for pair in self.pairs if _overlap(mixture, *pair)]
-        jobs = np.array([(c, RESPLIT if thorough else MERGE) for c, _ in self.pairs] + [(c, SPLIT) for c in range(k)])
+        jobs = np.array(
+            [(c, RESPLIT if thorough else MERGE) for c, _ in self.pairs]
+            + [(c, SPLIT) for c in range(k)]
+        )
         size = block_size(len(jobs), 40 * step_work(problem) / k**2)
         threads.in_blocks(lambda place: priced.examine(jobs[place]), len(jobs), size)
         self.splits, self.frees, self.resplits = self._changes()

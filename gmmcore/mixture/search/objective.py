@@ -13,7 +13,7 @@ from gmmcore.data import Source
 from gmmcore.data.survey import Survey
 from gmmcore.mixture.components.families import Family
 from gmmcore.mixture.em.constraints import Resolution
-from gmmcore.mixture.em.priors import Prior, Ridge, Shrinkage
+from gmmcore.mixture.em.priors import Piles, Prior, Ridge, Shrinkage
 from gmmcore.mixture.em.problem import Problem
 from gmmcore.mixture.search.scales import rows_needed
 from gmmcore.mixture.search.settings import SETTINGS
@@ -33,12 +33,13 @@ def penalised_problem(
     resolution: Resolution | None,
     row_weight: float,
     shrink: bool,
+    piles: Piles | None = None,
 ) -> Problem:
     layout = family.layout
     priors: tuple[Prior, ...] = (Ridge(ridge, SETTINGS.jitter * layout.correlated),)
     if shrink:
         enough = SETTINGS.enough * rows_needed(layout, k, source.n_features)
-        priors = (Shrinkage(enough, row_weight, SETTINGS.crowding), *priors)
+        priors = (Shrinkage(enough, row_weight, SETTINGS.crowding, piles), *priors)
     constraints = () if resolution is None else (resolution,)
     return Problem(source, k, family, _widths(survey), ridge, priors, constraints)
 

@@ -15,6 +15,7 @@ from gmmcore.data.survey import Survey
 from gmmcore.mixture.components.families import FAMILIES
 from gmmcore.mixture.components.gaussian import FULL, Form, Layout
 from gmmcore.mixture.em.constraints import Resolution
+from gmmcore.mixture.em.priors import Piles
 from gmmcore.mixture.em.statistics import one_group
 from gmmcore.mixture.model import scoring
 from gmmcore.mixture.model.mixture import Mixture
@@ -39,6 +40,7 @@ class Sample(NamedTuple):
     count: float  # the number of independent rows that these are
     centre: Array
     scales: Scales
+    piles: Piles | None
 
     def for_layout(self, layout: Layout, survey: Survey) -> Scales:
         """One variance for all columns has one scale. Constant columns have no say in it."""
@@ -54,7 +56,9 @@ class Sample(NamedTuple):
         whole = one_group(self.filled, threads, layout, self.centre)
         covariance = whole.scatter[0] / whole.counts[0]
         if layout.correlated:
-            covariance.flat[:: len(order) + 1] += scales.ridge + SETTINGS.jitter * covariance.diagonal()
+            covariance.flat[:: len(order) + 1] += (
+                scales.ridge + SETTINGS.jitter * covariance.diagonal()
+            )
             residuals = FULL.factors(covariance.take(order, 0).take(order, 1)).diagonal() ** -2
             covariance = residuals[order.argsort()]
         most = covariance.mean() if layout.form == Form.ISOTROPIC else covariance
@@ -67,7 +71,9 @@ def rows_needed(layout: Layout, k: int, d: int) -> int:
 
 
 def sample_size(layout: Layout, k: int, d: int) -> int:
-    wanted = max(SETTINGS.sample_rows, SETTINGS.rows_per_column * k * max(rows_needed(layout, 1, d), 8))
+    wanted = max(
+        SETTINGS.sample_rows, SETTINGS.rows_per_column * k * max(rows_needed(layout, 1, d), 8)
+    )
     return max(min(wanted, SETTINGS.sample_values // d), 2 * SETTINGS.rows_per_column * k)
 
 
@@ -81,8 +87,19 @@ def take_sample(source: Source, survey: Survey, k: int, size: int, threads: Thre
     share = min(1.0, size / survey.n)
     drawn = size if share < 1 else max(survey.n, survey.weight)
     centre, scales = _measure(rows, survey, drawn)
-    # Equal rows are copies of one, unless a grid makes them likely.
-    return Sample(rows, filled, share, drawn if scales.on_grid.all() else len(rows), centre, scales)
+    if scales.on_grid.all():  # equal rows are to be expected, and are not copies of one
+        return Sample(rows, filled, share, drawn, centre, scales, None)
+    return Sample(rows, filled, share, len(rows), centre, scales, _piles(filled, scales))
+
+
+def _piles(rows: Rows, scales: Scales) -> Piles | None:
+    assert rows.weights is not None
+    one = rows.weights.mean()
+    if rows.weights.max() < 2 * SETTINGS.enough * one:
+        return None
+    heaviest = np.argsort(-rows.weights, kind="stable")[: SETTINGS.ties]
+    excess = (rows.weights[heaviest] - one).clip(0)
+    return Piles(rows.X[heaviest].astype(np.float64), excess, scales.units)
 
 
 def _measure(rows: Rows, survey: Survey, drawn: float) -> tuple[Array, Scales]:

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmcore.mixture.em.priors import Shrinkage
-from gmmcore.mixture.model import scoring
 from gmmcore._blocks import LEAST_WORK, MOST_WORK
 from gmmcore._progress import Progress
 from gmmcore._threads import SERIAL, Threads
+from gmmcore.data import Rows
 from gmmcore.mixture.em.loop import IllDefinedCovariance, Run, Schedule, climb, step_work
 from gmmcore.mixture.em.problem import Problem
 from gmmcore.mixture.em.statistics import Statistics
@@ -32,13 +31,18 @@ class Search:
     progress: Progress
     thorough: bool = True  # whether to try every cut, and moves that are not sure to gain
 
+    @property
+    def rows(self) -> Rows:
+        assert isinstance(self.problem.source, Rows)
+        return self.problem.source
+
     def best_run(
-        self, starts: Sequence[Mixture | Statistics], rival: Run | None = None, blurring: bool = False
+        self, starts: Sequence[Mixture | Statistics], rival: Run | None = None
     ) -> Run | None:
         """The best of short runs, if it beats `rival`."""
         target = -math.inf if rival is None else rival.objective + self.margin
         variational = self.problem.conjugate is not None
-        tol = self.tol * (self.problem.source.weight if variational else 1)  # type: ignore[attr-defined]
+        tol = self.tol * (self.rows.weight if variational else 1)
         schedule = Schedule(tol, SETTINGS.steps, accelerated=self.thorough, target=target)
         outer, inner = share_threads(self.threads, len(starts), step_work(self.problem))
 
@@ -50,44 +54,47 @@ class Search:
 
         best = rival
         for found in outer.total(run, len(starts)):
-            if best is None or self.beats(found, best, blurring):
+            if best is None or self.beats(found, best):
                 best = found
         return None if best is rival else best
 
-    def beats(self, trial: Run, best: Run, blurring: bool = False) -> bool:
+    def beats(self, trial: Run, best: Run) -> bool:
         """Whether a fit gains more than a search can by chance, among all those that it tries."""
         lead = trial.objective - best.objective - self.margin
         if lead > 0:
             lead -= max(0, self._overfit(trial.mixture) - self._overfit(best.mixture))
-        if lead > 0 and blurring:
-            lead -= SETTINGS.blur * max(0, self._entropy(trial.mixture) - self._entropy(best.mixture))
         return lead > 0
 
     def _overfit(self, mixture: Mixture) -> float:
-        shrinkage = self.problem.priors[0] if self.problem.priors else None
-        if not isinstance(shrinkage, Shrinkage) or mixture.layout.shared:
+        if (shrinkage := self.problem.shrinkage) is None or mixture.layout.shared:
             return 0
-        rows = self.problem.source.weight / shrinkage.row_weight
+        rows = self.rows.weight / shrinkage.row_weight
         support = mixture.weights * (rows / shrinkage.enough)
         own = mixture.family.n_parameters(1, mixture.means.shape[1])
-        return SETTINGS.risk * own * float(np.minimum(support, 1 / np.maximum(support, 1) ** 2).sum()) / rows
-
-    def _entropy(self, mixture: Mixture) -> float:
-        weight, _, entropy = scoring.totals(self.problem.source, self.threads or SERIAL, mixture)
-        return float(entropy / weight)
+        return (
+            SETTINGS.risk
+            * own
+            * float(np.minimum(support, 1 / np.maximum(support, 1) ** 2).sum())
+            / rows
+        )
 
     def improve(self, best: Run) -> Run:
         """Make moves until none gains."""
         for number in range(SETTINGS.rounds):
             self.progress.note(f"searching, round {number + 1}")
             moves = Moves(
-                self.problem, best.mixture, self.scales, self.tol, self.thorough, self.threads or SERIAL
+                self.problem,
+                best.mixture,
+                self.scales,
+                self.tol,
+                self.thorough,
+                self.threads or SERIAL,
             )
-            margin = self.margin * self.problem.source.weight  # type: ignore[attr-defined]
+            margin = self.margin * self.rows.weight
             sure = moves.sure(margin)
             better = self.best_run([sure], best) if sure else None
             if not better and self.thorough and (hopeful := moves.hopeful(margin)):
-                better = self.best_run(hopeful, best, blurring=True)
+                better = self.best_run(hopeful, best)
             if not better:
                 break
             best = better
@@ -98,7 +105,9 @@ class Search:
         return start if found is None else self.improve(found).mixture
 
 
-def share_threads(threads: Threads | None, n_runs: int, work: float) -> tuple[Threads, Threads | None]:
+def share_threads(
+    threads: Threads | None, n_runs: int, work: float
+) -> tuple[Threads, Threads | None]:
     """The threads for some runs, and those within each. Runs of short steps go side by side."""
     if threads is not None and (n_runs == 1 or work > MOST_WORK):
         return SERIAL, threads

@@ -33,12 +33,13 @@ class Settings:
     least_rows: int = 7
     blur: float = 0.0
     sway: float = 1e9
-    noise: float = 0.003
+    precision: float = 0.003
     solo: bool = False
     kmeans_tol: float = 1e-4
     repair: int = 2
     risk: float = 1
     apart: float = 5
+    twins: float = 0.1
     skip: int = 0
     kmeans_steps: int = 10
     delete: bool = True

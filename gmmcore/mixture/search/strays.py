@@ -41,4 +41,6 @@ def adopt_strays(
     share = rows.weight / survey.weight
     joined = distinct(join([kept, Rows(strays.X, strays.each_weight() * share)]), survey)
     problem = replace(search.problem, source=joined.with_gaps() if rows.gaps else joined)
-    return replace(search, problem=problem, margin=search.margin * len(rows) / survey.n).improve_from(best)
+    return replace(
+        search, problem=problem, margin=search.margin * len(rows) / survey.n
+    ).improve_from(best)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,17 +23,20 @@ METHODS = ("auto", "kmeans", "k-means++", "random", "random_from_data")
 UNLABELLED = -1
 
 
+class Partition(NamedTuple):
+    centres: Array  # near the groups' means
+    labels: Array  # for each row a label, or a line of memberships
+
+
 def by_labels(
     source: Source,
     threads: Threads,
     layout: Layout,
-    centres: Array,
-    labels: Array,
+    partition: Partition,
     fill: Filler | None = None,
 ) -> Statistics:
-    """The statistics of a label, or a line of memberships, for each row."""
-    memberships = partial(_labelled, labels=labels, fill=fill)
-    return given_statistics(source, threads, layout, centres, memberships)
+    memberships = partial(_labelled, labels=partition.labels, fill=fill)
+    return given_statistics(source, threads, layout, partition.centres, memberships)
 
 
 def by_likeliest(
@@ -72,7 +76,7 @@ def classic_start(
     if method == "random":
         shares = rng.uniform(size=(len(rows), k))
         shares /= shares.sum(axis=1, keepdims=True)
-        return by_labels(rows, threads, layout, _rows_at(rows, np.zeros(k, int)), shares)
+        return by_labels(rows, threads, layout, Partition(_rows_at(rows, np.zeros(k, int)), shares))
     if method != "random_from_data":
         seeds = greedy_seeds(scaled, k, rng, threads, seeding_lanes(scaled, survey))
     elif rows.weights is None:
@@ -82,7 +86,7 @@ def classic_start(
     if method == "kmeans":
         labels = lloyd(scaled, _rows_at(scaled, seeds), 300, 1e-4, threads).labels
         assert labels is not None
-        return by_labels(rows, threads, layout, _rows_at(rows, seeds), labels)
+        return by_labels(rows, threads, layout, Partition(_rows_at(rows, seeds), labels))
     d = rows.n_features
     no_scatter = np.zeros((1 if layout.shared else k, d, d) if layout.correlated else (k, d))
     return Statistics(np.full(k, rows.weight / k), _rows_at(rows, seeds), no_scatter)

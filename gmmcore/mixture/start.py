@@ -1,0 +1,180 @@
+"""Where a fit starts: at what is given, by one of scikit-learn's methods, or by the search."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral
+
+import numpy as np
+
+from gmmcore import _arguments
+from gmmcore._progress import Progress
+from gmmcore._threads import Threads
+from gmmcore._types import Array, Seed
+from gmmcore.data import Rows, in_memory
+from gmmcore.mixture.components.families import FAMILIES
+from gmmcore.mixture.dataset import Dataset
+from gmmcore.mixture.em.loop import Run, maximize
+from gmmcore.mixture.em.problem import Problem
+from gmmcore.mixture.em.statistics import Statistics
+from gmmcore.mixture.model import scoring
+from gmmcore.mixture.model.mixture import Mixture
+from gmmcore.mixture.search import kmeans, partitions
+from gmmcore.mixture.search.partitions import Partition
+from gmmcore.mixture.search.scales import balls, rows_needed
+from gmmcore.mixture.search.search import Search
+from gmmcore.mixture.search.settings import SETTINGS
+from gmmcore.mixture.search.strays import adopt_strays
+from gmmcore.mixture.specification import Specification
+
+
+def whole_number(seed: Seed) -> int:
+    """A seed that tasks can share, whichever thread runs them first."""
+    return int(seed if isinstance(seed, Integral) else _arguments.random_state(seed).randint(2**31))
+
+
+class Starter:
+    """The starts for one problem. Those of the search depend on their number alone."""
+
+    def __init__(
+        self, data: Dataset, wanted: Specification, problem: Problem, threads: Threads
+    ) -> None:
+        self.data, self.wanted, self.problem, self.threads = data, wanted, problem, threads
+        self.guided = not (wanted.last is wanted.given.means is wanted.labels is None)
+        self.searches = wanted.method == "auto" and not self.guided
+        if self.searches:
+            self.seed = whole_number(wanted.seed)
+        elif not self.guided:
+            self.rng = _arguments.random_state(wanted.seed)
+
+    def start(self, number: int, progress: Progress) -> Mixture:
+        """What is given, completed from labels, from the nearest given means, or by the method."""
+        wanted, noise, parts = self.wanted, self.problem.noise, self.wanted.given
+        if (last := wanted.last) is not None:
+            kept = noise and last.noise and noise._replace(weight=last.noise.weight)
+            return last.with_noise(kept or noise)
+        if any(part is None for part in parts):
+            found = self._search(number, progress) if self.searches else self._partition()
+            start = (
+                found if isinstance(found, Mixture) else maximize(self.problem, found, self.threads)
+            )
+            if all(part is None for part in parts):
+                return start
+            own = start.with_noise(None).weights, start.means, start.covariances
+            parts = parts._make(a if a is not None else b for a, b in zip(parts, own, strict=True))
+        return Mixture.of(wanted.family, *parts).with_noise(noise)  # type: ignore[arg-type]
+
+    def _partition(self) -> Statistics:
+        data, wanted, threads = self.data, self.wanted, self.threads
+        source, layout, k = data.source, wanted.family.layout, wanted.k
+        if wanted.labels is not None:
+            centres = np.tile((data.survey.low + data.survey.high) / 2, (k, 1))
+            given = Partition(centres, wanted.labels)
+            return partitions.by_labels(source, threads, layout, given, data.filler(threads))
+        if wanted.given.means is not None:
+            return self._nearest(wanted.given.means)
+        # As in scikit-learn, a numeric ridge goes with all rows in their own units.
+        if in_memory(source) and wanted.ridge is not None and not (source.gaps or wanted.noise):
+            rows = scaled = source
+        else:
+            sample, units = data.sample(threads), data.scales(layout, threads)[0].units
+            rows = sample.filled
+            scaled = Rows((rows.X - sample.centre) / np.sqrt(units), rows.weights)
+        found = partitions.classic_start(
+            wanted.method, rows, scaled, data.survey, layout, k, self.rng, threads
+        )
+        return found if wanted.ridge != 0 or found.scatter.any() else self._nearest(found.means)
+
+    def _nearest(self, means: Array) -> Statistics:
+        units = self.data.scales(self.wanted.family.layout, self.threads)[0].units
+        return self._likeliest(balls(means, units))
+
+    def _likeliest(self, guide: Mixture) -> Statistics:
+        data, layout, threads = self.data, self.wanted.family.layout, self.threads
+        return partitions.by_likeliest(data.source, threads, layout, guide, data.filler(threads))
+
+    @property
+    def one_row_each(self) -> bool:
+        """Whether each distinct row can have a component of its own, as it then does."""
+        if not self.searches or self.problem.conjugate:
+            return False
+        sample = self.data.sample(self.threads)
+        return 1 < len(sample.rows) <= self.wanted.k and sample.share == 1
+
+    def search(self, wanted: Specification, progress: Progress) -> Search:
+        """For this model, or for a plainer one that leads up to it."""
+        data, threads, k, family = self.data, self.threads, wanted.k, wanted.family
+        problem, count = data.on_sample(wanted, self.problem, threads), data.sample(threads).count
+        scales, d = data.scales(family.layout, threads)[0], data.source.n_features
+        free = k * (d + 1) + family.n_parameters(k, d)
+        tol = SETTINGS.precision * free / count
+        return Search(problem, scales, tol, 1 / count, threads, progress)
+
+    def _search(self, number: int, progress: Progress) -> Mixture | Statistics:
+        """init_params="auto": the best optimum on the sample, and then the rows that it missed."""
+        data, wanted, threads = self.data, self.wanted, self.threads
+        sample, layout, k = data.sample(threads), wanted.family.layout, wanted.k
+        search = self.search(wanted._replace(conjugate=None), progress)
+        if k == 1 or self.one_row_each:
+            own = Partition(np.tile(sample.centre, (k, 1)), np.arange(len(sample.rows)) % k)
+            found = partitions.by_labels(sample.filled, threads, layout, own)
+            return (
+                found
+                if k == 1 and sample.share == 1 and not data.source.gaps
+                else maximize(self.search(wanted, progress).problem, found, threads)
+            )
+
+        wide = layout.correlated and len(sample.centre) > SETTINGS.wide
+        best = None if wide else self._from_kmeans(search, number)
+        if best is None or self._short_of_rows(best.mixture):
+            # Such covariances can fit any partition, and variances cannot: let those decide.
+            plainer = self.search(
+                wanted._replace(family=FAMILIES["diag"], conjugate=None), progress
+            )
+            guide = self._from_kmeans(plainer, number).mixture
+            if best is None and not wanted.conjugate:
+                return self._likeliest(self._with_strays(plainer, guide))
+            labels = scoring.labels(sample.rows, threads, guide)
+            safer = self._from_partitions(search, [Partition(guide.means, labels)], best is None)
+            best = best if best and search.beats(best, safer) else safer
+        mixture = best.mixture
+        if wanted.conjugate:  # a Dirichlet process favours its first sticks
+            search = self.search(wanted, progress)
+            mixture = search.improve_from(
+                mixture.select(np.argsort(-mixture.weights, kind="stable"))
+            )
+        return self._with_strays(search, mixture)
+
+    def _short_of_rows(self, mixture: Mixture) -> bool:
+        layout, (k, d) = mixture.layout, mixture.means.shape
+        rows = self.data.sample(self.threads).count * (layout.shared or mixture.weights.min())
+        return layout.correlated and d > 1 and rows < SETTINGS.few * rows_needed(layout, k, d)
+
+    def _from_kmeans(self, search: Search, number: int) -> Run:
+        """The families of a sweep share their partitions, and the fits that guide others."""
+        data, problem, seed = self.data, search.problem, (self.seed, number)
+
+        def partition() -> list[Partition]:
+            sample, units = data.sample(self.threads), search.scales.units
+            return kmeans.partitions(sample, units, problem.k, seed, self.threads, search.progress)
+
+        def fit() -> Run:
+            key = problem.k, seed, search.scales.units.tobytes()
+            return self._from_partitions(search, data.remembered(key, partition))
+
+        if problem.family.layout.correlated:
+            return fit()
+        return data.remembered((problem.k, seed, problem.family.name), fit)
+
+    def _from_partitions(self, search: Search, found: list[Partition], as_is: bool = False) -> Run:
+        filled, layout = self.data.sample(self.threads).filled, search.problem.family.layout
+        rows = Rows(filled.X, search.rows.weights)
+        starts = [partitions.by_labels(rows, self.threads, layout, each) for each in found]
+        if (best := search.best_run(starts)) is None:  # the final fit will say why
+            return Run(maximize(search.problem, starts[0], self.threads), -math.inf, [], False)
+        return best if as_is else search.improve(best)
+
+    def _with_strays(self, search: Search, best: Mixture) -> Mixture:
+        if self.data.sample(self.threads).share == 1 or self.wanted.noise:
+            return best
+        return adopt_strays(search, best, self.data.source, self.data.survey, self.threads)
