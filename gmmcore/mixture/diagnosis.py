@@ -6,9 +6,10 @@ import numpy as np
 
 from gmmcore._threads import SERIAL
 from gmmcore._types import Array
-from gmmcore.data import Source
+from gmmcore.data import Rows, Source
 from gmmcore.exceptions import ConvergenceWarning, DegenerateDataWarning, warn
 from gmmcore.mixture.fit import Result
+from gmmcore.mixture.model import scoring
 from gmmcore.mixture.search.scales import rows_needed
 from gmmcore.mixture.search.settings import SETTINGS
 from gmmcore.mixture.specification import Specification
@@ -28,10 +29,13 @@ def warn_about(result: Result, wanted: Specification) -> None:
 
 def on_ties(result: Result) -> Array:
     """Which components hold little but copies of one row."""
-    mixture, survey = result.run.mixture, result.data.survey
-    scales = result.data.scales(mixture.layout, SERIAL)[0]
-    least = 10 * result.problem.negligible + 1.01 * scales.floors * ~scales.on_grid
-    return ((mixture.variances < least) | (survey.high == survey.low)).all(axis=1)
+    mixture, sample = result.run.mixture, result.data.sample(SERIAL)
+    if sample.piles is None:
+        return np.zeros(len(mixture.weights), bool)
+    owners = scoring.labels(Rows(sample.piles.rows), SERIAL, mixture.with_noise(None))
+    heaviest = np.zeros(len(mixture.weights))
+    np.maximum.at(heaviest, owners, sample.piles.excess)
+    return heaviest > mixture.weights * sample.rows.weight / 2
 
 
 def _findings(result: Result) -> list[str]:
@@ -52,7 +56,7 @@ def _findings(result: Result) -> list[str]:
         )
     elif 1 < len(sample.rows) < k:
         findings.append(f"X has only {len(sample.rows)} distinct rows. Use fewer components.")
-    elif result.problem.constraints and (piles := on_ties(result)).any():
+    elif k > 1 and (piles := on_ties(result)).any():
         findings.append(
             f"component {piles.argmax()} has little but copies of one row. If that row marks "
             "missing values, drop its copies."

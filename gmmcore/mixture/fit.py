@@ -69,7 +69,8 @@ def _attempt(starter: Starter, number: int, progress: Progress) -> Run:
     run = climb(problem, start, schedule, threads, observer(wanted, progress), wanted.last_bound)
     done = len(run.history)
     may_move = run.settled and done < wanted.max_iter and not (run.stopped or fixed)
-    if not (may_move and not starter.searches and _stuck(run.mixture, starter.data.survey.n)):
+    n = starter.data.survey.n
+    if starter.searches or not (may_move and (_stuck(start, n) or _stuck(run.mixture, n))):
         return run
     start = starter.search(wanted, progress).improve_from(run.mixture)
     schedule = schedule._replace(max_iter=wanted.max_iter - done)

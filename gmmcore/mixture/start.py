@@ -13,6 +13,7 @@ from gmmcore._threads import Threads
 from gmmcore._types import Array, Seed
 from gmmcore.data import Rows, in_memory
 from gmmcore.mixture.components.families import FAMILIES
+from gmmcore.mixture.components.gaussian import Form
 from gmmcore.mixture.dataset import Dataset
 from gmmcore.mixture.em.loop import Run, maximize
 from gmmcore.mixture.em.problem import Problem
@@ -124,20 +125,14 @@ class Starter:
                 else maximize(self.search(wanted, progress).problem, found, threads)
             )
 
-        wide = layout.correlated and len(sample.centre) > SETTINGS.wide
-        best = None if wide else self._from_kmeans(search, number)
-        if best is None or self._short_of_rows(best.mixture):
-            # Such covariances can fit any partition, and variances cannot: let those decide.
-            plainer = self.search(
-                wanted._replace(family=FAMILIES["diag"], conjugate=None), progress
-            )
-            guide = self._from_kmeans(plainer, number).mixture
-            if best is None and not wanted.conjugate:
+        d = len(sample.centre)
+        if layout.correlated and d > SETTINGS.wide:
+            plainer, guide = self._guide("diag", number, progress)
+            if not wanted.conjugate:
                 return self._likeliest(self._with_strays(plainer, guide))
-            labels = scoring.labels(sample.rows, threads, guide)
-            safer = self._from_partitions(search, [Partition(guide.means, labels)], best is None)
-            best = best if best and search.beats(best, safer) else safer
-        mixture = best.mixture
+            mixture = self._from_partitions(search, [self._partition_by(guide)], as_is=True).mixture
+        else:
+            mixture = self._optimum(search, number).mixture
         if wanted.conjugate:  # a Dirichlet process favours its first sticks
             search = self.search(wanted, progress)
             mixture = search.improve_from(
@@ -145,26 +140,36 @@ class Starter:
             )
         return self._with_strays(search, mixture)
 
-    def _short_of_rows(self, mixture: Mixture) -> bool:
-        layout, (k, d) = mixture.layout, mixture.means.shape
-        rows = self.data.sample(self.threads).count * (layout.shared or mixture.weights.min())
-        return layout.correlated and d > 1 and rows < SETTINGS.few * rows_needed(layout, k, d)
+    def _optimum(self, search: Search, number: int) -> Run:
+        """From K-means, and from another family's optimum where this one's moves fall short.
 
-    def _from_kmeans(self, search: Search, number: int) -> Run:
-        """The families of a sweep share their partitions, and the fits that guide others."""
+        Matrices with many entries can fit any partition, and variances cannot. A shared matrix
+        holds every component in place when one moves, and free ones do not.
+        """
         data, problem, seed = self.data, search.problem, (self.seed, number)
+        layout, d = problem.family.layout, data.source.n_features
 
-        def partition() -> list[Partition]:
-            sample, units = data.sample(self.threads), search.scales.units
-            return kmeans.partitions(sample, units, problem.k, seed, self.threads, search.progress)
+        def by_kmeans() -> list[Partition]:
+            sample, scales = data.sample(self.threads), search.scales
+            return kmeans.partitions(sample, scales, problem.k, seed, self.threads, search.progress)
 
-        def fit() -> Run:
-            key = problem.k, seed, search.scales.units.tobytes()
-            return self._from_partitions(search, data.remembered(key, partition))
+        def find() -> Run:
+            found = data.remembered((problem.k, seed, layout.form == Form.ISOTROPIC), by_kmeans)
+            if layout.correlated and (d >= SETTINGS.many_columns or (layout.shared and d > 1)):
+                family = "diag" if d >= SETTINGS.many_columns else "full"
+                guide = self._guide(family, number, search.progress)[1]
+                found = [self._partition_by(guide), *found]
+            return self._from_partitions(search, found)
 
-        if problem.family.layout.correlated:
-            return fit()
-        return data.remembered((problem.k, seed, problem.family.name), fit)
+        return data.remembered((problem.k, seed, problem.family.name), find)
+
+    def _guide(self, family: str, number: int, progress: Progress) -> tuple[Search, Mixture]:
+        search = self.search(self.wanted._replace(family=FAMILIES[family], conjugate=None), progress)
+        return search, self._optimum(search, number).mixture
+
+    def _partition_by(self, guide: Mixture) -> Partition:
+        rows = self.data.sample(self.threads).rows
+        return Partition(guide.means, scoring.labels(rows, self.threads, guide))
 
     def _from_partitions(self, search: Search, found: list[Partition], as_is: bool = False) -> Run:
         filled, layout = self.data.sample(self.threads).filled, search.problem.family.layout

@@ -163,10 +163,9 @@ cdef class Climb:
 
     cdef int extrapolate(self) except -1 nogil:
         """Try the quasi-Newton step, and return whether it was taken."""
-        cdef Py_ssize_t i, n = self.curvature.n
+        cdef Py_ssize_t i, n = self.curvature.n, d = self.trial.shape.d
         cdef double* step = self.last_step
         cdef double length, limit = inner_product(self.gradient, self.gradient, n)
-        cdef double to_beat = self.objective * self.weight
         if not limit < LONGEST * LONGEST:
             return False
         limit = min(LONGEST, sqrt(max(limit, GROWTH * GROWTH * inner_product(step, step, n))))
@@ -180,16 +179,24 @@ cdef class Climb:
             follow_step(&self.current, step, &self.trial)
             and self.complete_trial()
             and self.expect(&self.trial, False)
-            and to_beat <= self.statistics.log_likelihood - self.maximization.penalty(
-                &self.statistics, &self.trial, &self.current
-            )
+            and self.trial_gains()
         ):
             return False
+        for i in range(self.trial.shape.k):  # a component without rows has no mean to come back to
+            if not self.statistics.counts[i] > 0:
+                copy(self.statistics.means + i * d, self.successor.means + i * d, d)
         swap(self.current, self.trial)
         if self.maximization.maximize(&self.statistics, &self.current, &self.trial) >= 0:
             return False
         swap(self.successor, self.trial)
         return True
+
+    cdef bint trial_gains(self) noexcept nogil:
+        """Both as it is, and under the current mixture's priors, which are all that EM's step sees."""
+        return self.objective * self.weight <= self.statistics.log_likelihood - max(
+            self.maximization.penalty(&self.statistics, &self.trial, &self.trial),
+            self.maximization.penalty(&self.statistics, &self.trial, &self.current),
+        )
 
     cdef int complete_trial(self) except -1 nogil:
         """Give the trial its covariances, and bring it back within the constraints."""

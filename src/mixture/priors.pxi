@@ -130,7 +130,7 @@ cdef class Shrinkage(Prior):
         cdef Py_ssize_t slot, j
         for slot in range(shape.slots):
             support = max(rows[slot], self.enough)
-            nats += free / 2 * rows[slot] / support * (1 + self.crowding * self.enough / support)
+            nats += (self.crowding >= 0) * free / 2 * rows[slot] / support * (1 + self.crowding * self.enough / support)
             lacking += support - rows[slot]
         if lacking > 0:
             for j in range(shape.width):

@@ -28,41 +28,36 @@ NARROW = 1e-12  # a variance, in standard units
 
 
 def partitions(
-    sample: Sample,
-    units: Array,
-    k: int,
-    seed: tuple[int, ...],
-    threads: Threads,
-    progress: Progress,
+    sample: Sample, scales: Scales, k: int, seed: tuple[int, ...], threads: Threads, progress: Progress
 ) -> list[Partition]:
-    """Some different partitions, tightest first."""
-    filled, deviations, family = sample.filled, np.sqrt(units), FAMILIES["spherical"]
-    X = ((filled.X - sample.centre) / deviations).astype(filled.dtype, copy=False)
-    rows, ones = Rows(X, filled.each_weight() / filled.weight), np.ones(len(units))
-    weights, variances = np.full(k, 1 / k), np.full(k, NARROW)
-    problem = Problem(rows, k, family, ones, ones * np.inf, fixed=Parts(covariances=variances[:1]))
-    outer, inner = share_threads(threads, SETTINGS.starts, step_work(problem))
-    # The inertia of k balls in d columns is about d / k^(2 / d).
-    tol = SETTINGS.kmeans_tol * len(units) / k ** (2 / len(units)) / NARROW
-    search = Search(problem, Scales(ones, ones, 0 * ones, ones), tol, tol, inner, progress, False)
+    """Partitions in the columns' whole spreads, and in the spreads where they are densest.
 
-    def attempt(number: int) -> list[Run]:
+    The second kind stretches columns that fall into humps, so that columns of noise hide no groups.
+    """
+    filled, family = sample.filled, FAMILIES["spherical"]
+    ones, row_weights = np.ones(filled.n_features), filled.each_weight() / filled.weight
+    weights, variances = np.full(k, 1 / k), np.full(k, NARROW)
+    work = 2 * len(filled) * family.layout.work(k, filled.n_features)
+    outer, inner = share_threads(threads, SETTINGS.starts, work)
+
+    def attempt(number: int) -> list[Partition]:
+        units = scales.dense if number % 2 and SETTINGS.dense else scales.units
+        deviations = np.sqrt(units)
+        X = ((filled.X - sample.centre) / deviations).astype(filled.dtype, copy=False)
+        rows = Rows(X, row_weights)
+        problem = Problem(rows, k, family, ones, ones * np.inf, fixed=Parts(covariances=variances[:1]))
+        # k balls leave about 1 / k^(2 / d) of the inertia.
+        tol = SETTINGS.kmeans_tol * (scales.units / units).sum() / k ** (2 / len(units)) / NARROW
+        search = Search(problem, Scales(ones, ones, ones, 0 * ones, ones), tol, tol, inner, progress, False)
         seeds = greedy_seeds(rows, k, np.random.default_rng((*seed, number)), inner or SERIAL)
         start = Mixture(family, weights, X[seeds].astype(float), variances, variances**-0.5)
-        found = search.best_run([start])
-        assert found is not None
-        return [search.improve(found) if k > SETTINGS.repair else found]
+        run = search.best_run([start])
+        assert run is not None
+        centres = (search.improve(run) if k > SETTINGS.repair else run).mixture
+        labels = scoring.labels(rows, inner or SERIAL, centres)
+        return [Partition(sample.centre + centres.means * deviations, labels)]
 
-    kept: list[Run] = []
-    for run in sorted(
-        outer.total(attempt, SETTINGS.starts), key=lambda run: -round(run.objective / tol)
-    ):
-        if not kept or run.objective < kept[-1].objective - tol:
-            kept.append(run)
-    return [
-        Partition(
-            sample.centre + run.mixture.means * deviations,
-            scoring.labels(rows, threads, run.mixture),
-        )
-        for run in kept
-    ]
+    different = {}
+    for found in outer.total(attempt, SETTINGS.starts):
+        different.setdefault(np.sort(np.bincount(found.labels, row_weights)).round(9).tobytes(), found)
+    return list(different.values())

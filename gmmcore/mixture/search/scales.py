@@ -26,6 +26,7 @@ class Scales(NamedTuple):
     """A variance for each column."""
 
     units: Array  # of the column's bulk
+    dense: Array  # where the column is densest
     ridge: Array
     floors: Array  # below which a Gaussian would only fit the rounding, or a pile of equal values
     on_grid: Array  # whether the column's values are evenly spaced
@@ -47,8 +48,8 @@ class Sample(NamedTuple):
         varying = survey.high > survey.low
         if layout.form != Form.ISOTROPIC or not varying.any():
             return self.scales
-        units, ridge, floors = (np.full(len(v), v[varying].mean()) for v in self.scales[:3])
-        return Scales(units, ridge, floors, self.scales.on_grid)
+        units, _, ridge, floors = (np.full(len(v), v[varying].mean()) for v in self.scales[:4])
+        return Scales(units, units, ridge, floors, self.scales.on_grid)
 
     def resolution(self, scales: Scales, layout: Layout, threads: Threads) -> Resolution:
         """The floors as a constraint, which the one Gaussian of all the rows would meet."""
@@ -121,10 +122,12 @@ def _measure(rows: Rows, survey: Survey, drawn: float) -> tuple[Array, Scales]:
     # A pile of equal values is as wide as makes it no denser than the others are anywhere.
     pile = np.maximum(most_equal / len(rows), rows.weights.max() / rows.weights.sum())
     piled = (pile * values >= 2 * SETTINGS.enough) & ~on_grid
-    floors = np.maximum(tied * SETTINGS.resolution * abs(step), piled * pile * densest) ** 2
+    floors = np.maximum(tied * SETTINGS.resolution * abs(step), piled * pile / np.maximum(1 - pile, 1 / drawn) * densest) ** 2
+    floors = np.minimum(floors, np.square(width))
     floors[floors < ridge] = 0
     centre = np.where(values > 0, middle, survey.low)
-    return centre, Scales(np.maximum(units, floors), ridge, floors, on_grid | (width == 0))
+    dense = np.maximum(np.where(values > 1, np.minimum(densest**2, units), units), np.maximum(floors, units / SETTINGS.dwarfed**2))
+    return centre, Scales(np.maximum(units, floors), dense, ridge, floors, on_grid | (width == 0))
 
 
 def balls(centres: Array, variances: Array) -> Mixture:

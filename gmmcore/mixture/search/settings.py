@@ -12,8 +12,8 @@ class Settings:
     resolution: float = 0.6
     ties: int = 10
     enough: float = 2
-    crowding: float = 0.25
-    dense_share: float = 0.05
+    crowding: float = 0
+    dense_share: float = 0.1
     dwarfed: float = 100
     sample_rows: int = 8000
     rows_per_column: int = 12
@@ -27,7 +27,7 @@ class Settings:
     rounds: int = 20
     stray_margin: float = 15
     strays: int = 2048
-    few: float = 4
+    many_columns: int = 8
     wide: int = 100
     margin: float = 1.0
     least_rows: int = 7
@@ -40,6 +40,8 @@ class Settings:
     risk: float = 1
     apart: float = 5
     twins: float = 0.1
+    dense: bool = True
+    least: int = 4
     skip: int = 0
     kmeans_steps: int = 10
     delete: bool = True
