@@ -42,11 +42,11 @@ cdef class Shrinkage(Prior):
     Each of its pseudo-rows costs KL(N(0, P) || N(0, covariance)). Every covariance also pays back
     what its parameters gain by chance, which is less where it is shrunk.
     """
-    cdef double enough, row_weight, crowding
+    cdef double enough, row_weight, strength
     cdef vector[double] piles, excess, units
 
-    def __cinit__(self, double enough, double row_weight, double crowding, piles):
-        self.enough, self.row_weight, self.crowding = enough, row_weight, crowding
+    def __cinit__(self, double enough, double row_weight, double strength, piles):
+        self.enough, self.row_weight, self.strength = enough, row_weight, strength
         if piles is not None:
             self.piles, self.excess = listed(piles.rows), listed(piles.excess)
             self.units = listed(piles.units)
@@ -106,7 +106,7 @@ cdef class Shrinkage(Prior):
         cdef Py_ssize_t slot, j
         cdef bint known = False
         for slot in range(shape.slots):
-            lacking = (self.enough - rows[slot]) * self.row_weight
+            lacking = self.strength * (self.enough - rows[slot]) * self.row_weight
             if lacking <= 0:
                 continue
             own = estimate.support[slot] / (estimate.support[slot] + lacking)
@@ -129,8 +129,8 @@ cdef class Shrinkage(Prior):
         cdef double support, pooled, ratio, lacking = 0, nats = 0
         cdef Py_ssize_t slot, j
         for slot in range(shape.slots):
-            support = max(rows[slot], self.enough)
-            nats += (self.crowding >= 0) * free / 2 * rows[slot] / support * (1 + self.crowding * self.enough / support)
+            support = rows[slot] + self.strength * max(self.enough - rows[slot], 0.0)
+            nats += free / 2 * rows[slot] / support
             lacking += support - rows[slot]
         if lacking > 0:
             for j in range(shape.width):
@@ -138,7 +138,7 @@ cdef class Shrinkage(Prior):
                 for slot in range(shape.slots):
                     if rows[slot] < self.enough:
                         ratio = pooled * mixture.factors[slot * shape.size + j * shape.diagonal] ** 2
-                        nats += (self.enough - rows[slot]) * shape.d / (2.0 * shape.width) * (
+                        nats += self.strength * (self.enough - rows[slot]) * shape.d / (2.0 * shape.width) * (
                             pooled * precision(mixture, slot, j) - 1 - log(ratio)
                         )
         return nats * self.row_weight

@@ -39,7 +39,7 @@ class Shrinkage(NamedTuple):
 
     enough: float
     row_weight: float  # the weight that counts as one row
-    crowding: float
+    strength: float
     piles: Piles | None = None
 
     def for_kernel(self, kernel: Module) -> Any:

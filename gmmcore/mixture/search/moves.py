@@ -99,7 +99,7 @@ class Moves:
         moves = self._sure_moves(self.splits, self.frees, self.resplits, margin)
         return self._apply(sum(moves, ())) if moves else None
 
-    def hopeful(self, margin: float) -> list[Mixture]:
+    def hopeful(self, margin: float) -> list[tuple[Mixture, float]]:
         """The mixtures, one move away, that might gain once all components have adjusted."""
         splits, frees, resplits = self.splits, self.frees, self.resplits
         most = SETTINGS.trials
@@ -113,7 +113,10 @@ class Moves:
         singles.sort(key=_hope, reverse=True)
         moves = _distinct(move for move in singles if _hope(move) > margin)
         spares = _distinct((free,) for free in frees if self._in_use(free))
-        return [self._apply(move) for move in (*spares[:most], *moves[:most])]
+        stakes = [0.0] * len(spares[:most]) + [
+            0 if (1 - 0.2) * min(c.gain for c in move) + max(0, *(c.gain for c in move)) > 0 else -SETTINGS.stake * min(c.gain for c in move) for move in moves[:most]
+        ]
+        return list(zip(map(self._apply, (*spares[:most], *moves[:most])), stakes))
 
     def _in_use(self, free: Change) -> bool:
         posterior = self.mixture.posterior

@@ -37,7 +37,7 @@ class Search:
         return self.problem.source
 
     def best_run(
-        self, starts: Sequence[Mixture | Statistics], rival: Run | None = None
+        self, starts: Sequence[Mixture | Statistics], rival: Run | None = None, stakes=None
     ) -> Run | None:
         """The best of short runs, if it beats `rival`."""
         target = -math.inf if rival is None else rival.objective + self.margin
@@ -48,7 +48,9 @@ class Search:
 
         def run(index: int) -> list[Run]:
             try:
-                return [climb(self.problem, starts[index], schedule, inner)]
+                own = target + (stakes[index] if stakes else 0)
+                found = climb(self.problem, starts[index], schedule._replace(target=own), inner)
+                return [found] if found.objective > own else []
             except IllDefinedCovariance:
                 return []
 
@@ -94,7 +96,7 @@ class Search:
             sure = moves.sure(margin)
             better = self.best_run([sure], best) if sure else None
             if not better and self.thorough and (hopeful := moves.hopeful(margin)):
-                better = self.best_run(hopeful, best)
+                better = self.best_run([h[0] for h in hopeful], best, [h[1] / self.rows.weight for h in hopeful])
             if not better:
                 break
             best = better

@@ -12,7 +12,7 @@ class Settings:
     resolution: float = 0.6
     ties: int = 10
     enough: float = 2
-    crowding: float = 0
+    strength: float = 1
     dense_share: float = 0.1
     dwarfed: float = 100
     sample_rows: int = 8000
@@ -42,6 +42,7 @@ class Settings:
     twins: float = 0.1
     dense: bool = True
     least: int = 4
+    stake: float = 0
     skip: int = 0
     kmeans_steps: int = 10
     delete: bool = True
