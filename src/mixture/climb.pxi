@@ -191,7 +191,7 @@ cdef class Climb:
         swap(self.successor, self.trial)
         return True
 
-    cdef bint trial_gains(self) noexcept nogil:
+    cdef int trial_gains(self) except -1 nogil:
         """Both as it is, and under the current mixture's priors, which are all that EM's step sees."""
         return self.objective * self.weight <= self.statistics.log_likelihood - max(
             self.maximization.penalty(&self.statistics, &self.trial, &self.trial),
@@ -206,7 +206,10 @@ cdef class Climb:
         if self.maximization.constraint is not None:
             each_slot(covariance_slot, work)
             return self.maximization.conclude(trial, &self.successor) < 0
-        each_slot(variances_slot, work)
+        if any_applies(self.maximization.prior, trial, self.weight):
+            each_slot(covariance_slot, work)
+        else:
+            each_slot(variances_slot, work)
         take_logs(trial)
         return True
 

@@ -41,13 +41,13 @@ cdef class Maximization:
 
     cdef double objective(
         self, const Statistics* statistics, const Mixture* mixture, const Mixture* successor
-    ) noexcept nogil:
+    ) except? -1 nogil:
         """The penalised log-likelihood of `mixture`, whose statistics these are."""
         return statistics.log_likelihood - self.penalty(statistics, mixture, mixture)
 
     cdef double penalty(
         self, const Statistics* statistics, const Mixture* mixture, const Mixture* reference
-    ) noexcept nogil:
+    ) except? -1 nogil:
         return penalties(self.prior, mixture, reference, total_weight(statistics, &mixture.shape))
 
     cdef int estimate(self, const Statistics* statistics, Mixture* out) except -1 nogil:
@@ -182,11 +182,17 @@ cdef void add_priors(Prior prior, Mixture* out, const Statistics* statistics) no
 
 cdef double penalties(
     Prior prior, const Mixture* mixture, const Mixture* reference, double weight
-) noexcept nogil:
+) except? -1 nogil:
     if prior is None:
         return 0
     return prior.penalty(mixture, reference, weight) + penalties(
         prior.next, mixture, reference, weight
+    )
+
+
+cdef bint any_applies(Prior prior, const Mixture* mixture, double weight) noexcept nogil:
+    return prior is not None and (
+        prior.applies_to(mixture, weight) or any_applies(prior.next, mixture, weight)
     )
 
 

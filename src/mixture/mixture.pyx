@@ -34,6 +34,7 @@ include "moments.pxi"
 # The iteration.
 include "expectation.pxi"
 include "priors.pxi"
+include "shrinkage.pxi"
 include "constraints.pxi"
 include "maximization.pxi"
 include "variational.pxi"

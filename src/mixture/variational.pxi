@@ -120,7 +120,7 @@ cdef class Variational(Maximization):
 
     cdef double objective(
         self, const Statistics* statistics, const Mixture* mixture, const Mixture* successor
-    ) noexcept nogil:
+    ) except? -1 nogil:
         """The evidence lower bound after the step, less constants: the entropy of the
         responsibilities, and the normalisers of the Wisharts, the means and the weights."""
         cdef const Shape* shape = &successor.shape

@@ -35,11 +35,12 @@ class Piles(NamedTuple):
 
 
 class Shrinkage(NamedTuple):
-    """A covariance with fewer than `enough` rows is topped up with the pooled variances."""
+    """A covariance with fewer than `enough` rows is topped up with the pooled covariance."""
 
     enough: float
     row_weight: float  # the weight that counts as one row
     strength: float
+    ample: float  # the rows that the pooled correlations need
     piles: Piles | None = None
 
     def for_kernel(self, kernel: Module) -> Any:

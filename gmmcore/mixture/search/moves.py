@@ -113,9 +113,7 @@ class Moves:
         singles.sort(key=_hope, reverse=True)
         moves = _distinct(move for move in singles if _hope(move) > margin)
         spares = _distinct((free,) for free in frees if self._in_use(free))
-        stakes = [0.0] * len(spares[:most]) + [
-            0 if (1 - 0.2) * min(c.gain for c in move) + max(0, *(c.gain for c in move)) > 0 else -SETTINGS.stake * min(c.gain for c in move) for move in moves[:most]
-        ]
+        stakes = [0.0] * len(spares[:most]) + [max(0, -min(c.gain for c in move)) for move in moves[:most]]
         return list(zip(map(self._apply, (*spares[:most], *moves[:most])), stakes))
 
     def _in_use(self, free: Change) -> bool:

@@ -39,7 +39,7 @@ def penalised_problem(
     priors: tuple[Prior, ...] = (Ridge(ridge, SETTINGS.jitter * layout.correlated),)
     if shrink:
         enough = max(SETTINGS.least, SETTINGS.enough * rows_needed(layout, k, source.n_features))
-        priors = (Shrinkage(enough, row_weight, SETTINGS.strength, piles), *priors)
+        priors = (Shrinkage(enough, row_weight, SETTINGS.strength, SETTINGS.ample * enough, piles), *priors)
     constraints = () if resolution is None else (resolution,)
     return Problem(source, k, family, _widths(survey), ridge, priors, constraints)
 

@@ -96,7 +96,7 @@ class Search:
             sure = moves.sure(margin)
             better = self.best_run([sure], best) if sure else None
             if not better and self.thorough and (hopeful := moves.hopeful(margin)):
-                better = self.best_run([h[0] for h in hopeful], best, [h[1] / self.rows.weight for h in hopeful])
+                better = self.best_run([h[0] for h in hopeful], best, [min(h[1] / self.rows.weight, SETTINGS.stake) for h in hopeful])
             if not better:
                 break
             best = better

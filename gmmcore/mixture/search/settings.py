@@ -23,7 +23,7 @@ class Settings:
     steps: int = 30
     local_steps: int = 5
     trials: int = 4
-    recovery: float = 0.2
+    recovery: float = 0.7
     rounds: int = 20
     stray_margin: float = 15
     strays: int = 2048
@@ -42,7 +42,8 @@ class Settings:
     twins: float = 0.1
     dense: bool = True
     least: int = 4
-    stake: float = 0
+    stake: float = 0.02
+    ample: float = 4
     skip: int = 0
     kmeans_steps: int = 10
     delete: bool = True

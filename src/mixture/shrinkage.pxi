@@ -1,0 +1,151 @@
+# The prior for covariances that have too few rows.
+
+@cython.final
+cdef class Shrinkage(Prior):
+    """A covariance with fewer than `enough` rows is topped up with the pooled covariance P.
+
+    Each pseudo-row costs KL(N(0, P) || N(0, covariance)). Each covariance also pays back the half
+    a nat that a parameter gains by chance, as far as its own rows decide it.
+    """
+    cdef double enough, row_weight, strength, ample
+    cdef vector[double] piles, excess, units
+
+    def __cinit__(self, double enough, double row_weight, double strength, double ample, piles):
+        self.enough, self.row_weight, self.strength = enough, row_weight, strength
+        self.ample = ample
+        if piles is not None:
+            self.piles, self.excess = listed(piles.rows), listed(piles.excess)
+            self.units = listed(piles.units)
+
+    cdef void add_to(self, Mixture* estimate, const Statistics* statistics) noexcept nogil:
+        cdef double own, weight = total_weight(statistics, &estimate.shape)
+        cdef vector[double] pooled, lacking = self.pseudo_rows(estimate, weight)
+        cdef Py_ssize_t slot, i, size = estimate.shape.size
+        cdef double* covariance
+        for slot in range(estimate.shape.slots):
+            if not lacking[slot]:
+                continue
+            if pooled.empty():
+                self.pool(estimate, weight, pooled)
+            own, covariance = estimate.support[slot], estimate.covariances + slot * size
+            estimate.support[slot] += lacking[slot] * self.row_weight
+            own /= estimate.support[slot]
+            for i in range(size):
+                covariance[i] = own * covariance[i] + (1 - own) * pooled[i]
+
+    cdef bint applies_to(self, const Mixture* mixture, double weight) noexcept nogil:
+        cdef vector[double] lacking = self.pseudo_rows(mixture, weight)
+        return sum_of(lacking.data(), lacking.size()) > 0
+
+    cdef double penalty(
+        self, const Mixture* mixture, const Mixture* reference, double weight
+    ) except? -1 nogil:
+        cdef const Shape* shape = &mixture.shape
+        cdef vector[double] pooled, work, lacking = self.pseudo_rows(reference, weight)
+        cdef double rows, log_determinant = 0, nats = 0
+        cdef Py_ssize_t slot
+        for slot in range(shape.slots):
+            nats += factor_coordinates(shape) / 2.0
+            if not lacking[slot]:
+                continue
+            if pooled.empty():
+                self.pool(reference, weight, pooled)
+                work.resize(shape.size)
+                log_determinant = log_determinant_of(pooled.data(), shape, work.data())
+            rows = self.enough - lacking[slot] / self.strength
+            nats -= factor_coordinates(shape) / 2.0 * lacking[slot] / (rows + lacking[slot])
+            nats += lacking[slot] * divergence(pooled.data(), log_determinant, mixture, slot, work.data())
+        return nats * self.row_weight
+
+    cdef vector[double] pseudo_rows(self, const Mixture* mixture, double weight) noexcept nogil:
+        """For each covariance. A pile counts as one row, and as the nearest component's."""
+        cdef const Shape* shape = &mixture.shape
+        cdef vector[double] rows
+        cdef Py_ssize_t c
+        cdef size_t pile
+        rows.resize(shape.slots)
+        for c in range(shape.k):
+            rows[c % shape.slots] += mixture.weights[c] * weight / self.row_weight
+        for pile in range(self.excess.size()):
+            c = self.nearest(mixture, &self.piles[pile * shape.d]) % shape.slots
+            rows[c] = max(rows[c] - self.excess[pile] / self.row_weight, min(rows[c], 1.0))
+        for c in range(shape.slots):
+            rows[c] = self.strength * max(self.enough - rows[c], 0.0)
+        return rows
+
+    cdef Py_ssize_t nearest(self, const Mixture* mixture, const double* row) noexcept nogil:
+        cdef Py_ssize_t c, j, best = 0, d = mixture.shape.d
+        cdef double distance, least = INFINITY
+        for c in range(mixture.shape.k):
+            distance = 0
+            for j in range(d):
+                distance += (row[j] - mixture.means[c * d + j]) ** 2 / self.units[j]
+            if distance < least:
+                best, least = c, distance
+        return best
+
+    cdef void pool(self, const Mixture* mixture, double weight, vector[double]& out) noexcept nogil:
+        """The covariance within components. Short of `ample` rows, its correlations fade.
+
+        Each mean uses up a row. If under two are left, the whole variances stand in for the rest.
+        """
+        cdef const Shape* shape = &mixture.shape
+        cdef double mass = sum_of(mixture.weights, shape.k), rows = mass * weight / self.row_weight
+        cdef double left = max(rows - shape.k, 0.0), scale = rows / max(left, 2.0), within
+        cdef double fade = min(1.0, rows / self.ample)
+        cdef Py_ssize_t c, i
+        out.resize(shape.size)
+        for c in range(shape.slots):
+            subtract_multiple(
+                out.data(), -mixture.weights[c] / mass if shape.slots > 1 else -1,
+                mixture.covariances + c * shape.size, shape.size,
+            )
+        for i in range(shape.size):
+            if i % shape.diagonal:
+                out[i] *= scale * fade
+                continue
+            within, out[i] = out[i], out[i] * scale
+            if left < 2:
+                out[i] += (1 - left / 2) * (within + variance_of_means(mixture, i // shape.diagonal))
+
+
+cdef double variance_of_means(const Mixture* mixture, Py_ssize_t column) noexcept nogil:
+    """In a column; for one variance in all columns, their mean."""
+    cdef const Shape* shape = &mixture.shape
+    cdef double mass = sum_of(mixture.weights, shape.k), mean, result = 0
+    cdef Py_ssize_t c, j, columns = shape.d // shape.width
+    for j in range(column, column + columns):
+        mean = 0
+        for c in range(shape.k):
+            mean += mixture.weights[c] / mass * mixture.means[c * shape.d + j]
+        for c in range(shape.k):
+            result += mixture.weights[c] / mass * (mixture.means[c * shape.d + j] - mean) ** 2
+    return result / columns
+
+
+cdef double log_determinant_of(
+    const double* covariance, const Shape* shape, double* work
+) except? -1 nogil:
+    """Of its distinct entries, if it is isotropic."""
+    if has_matrices(shape.form) and find_root(covariance, work, shape.d):
+        return 2 * log_product(work, shape.d, shape.diagonal)
+    return log_product(covariance, shape.width, shape.diagonal)
+
+
+cdef double divergence(
+    const double* covariance, double log_determinant, const Mixture* mixture, Py_ssize_t slot,
+    double* work,
+) except? -1 nogil:
+    """KL(N(0, covariance) || N(0, the slot's covariance)), given `log_determinant_of` the first."""
+    cdef const Shape* shape = &mixture.shape
+    cdef const double* factor = mixture.factors + slot * shape.size
+    cdef Py_ssize_t j
+    if has_matrices(shape.form):
+        find_precision(factor, work, shape.d)
+    else:
+        for j in range(shape.size):
+            work[j] = factor[j] * factor[j]
+    log_determinant += 2 * log_product(factor, shape.width, shape.diagonal)
+    return shape.d / (2.0 * shape.width) * (
+        inner_product(covariance, work, shape.size) - shape.width - log_determinant
+    )
