@@ -15,7 +15,7 @@ from gmmcore.data.survey import survey
 from gmmcore.mixture.components.gaussian import FULL, Form, Layout
 from gmmcore.mixture.components.uniform import Uniform
 from gmmcore.mixture.em.constraints import Resolution
-from gmmcore.mixture.em.priors import Conjugate
+from gmmcore.mixture.em.priors import JITTER, Conjugate
 from gmmcore.mixture.em.problem import Problem
 from gmmcore.mixture.em.statistics import one_group
 from gmmcore.mixture.search.objective import penalised_problem, plain_problem
@@ -48,9 +48,7 @@ class Dataset:
 
     def small(self) -> bool:
         """Whether a fit is mostly its search, so that several fits should go side by side."""
-        return (
-            in_memory(self.source) and self.survey.n <= 4 * self.size
-        )
+        return in_memory(self.source) and self.survey.n <= 4 * self.size
 
     def sample(self, threads: Threads) -> Sample:
         return self.remembered(
@@ -130,7 +128,7 @@ class Dataset:
         covariance: Array = whole.scatter[0] / (weight - 1 if weight > 1 else weight)
         if wanted.ridge is None:
             variances = np.einsum("ii->i", covariance) if layout.correlated else covariance
-            variances += problem.negligible + SETTINGS.jitter * variances
+            variances += problem.negligible + JITTER * variances
         isotropic = layout.form == Form.ISOTROPIC
         return wanted.conjugate(whole.means[0], covariance.mean() if isotropic else covariance)
 

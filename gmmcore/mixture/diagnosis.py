@@ -8,10 +8,10 @@ from gmmcore._threads import SERIAL
 from gmmcore._types import Array
 from gmmcore.data import Rows, Source
 from gmmcore.exceptions import ConvergenceWarning, DegenerateDataWarning, warn
+from gmmcore.mixture.em.priors import JITTER
 from gmmcore.mixture.fit import Result
 from gmmcore.mixture.model import scoring
 from gmmcore.mixture.search.scales import rows_needed
-from gmmcore.mixture.search.settings import SETTINGS
 from gmmcore.mixture.specification import Specification
 
 
@@ -45,7 +45,7 @@ def _findings(result: Result) -> list[str]:
     if constant.any():
         findings.append(f"X is constant in {_columns(source, constant)}. Drop such columns.")
     variances = layout.variances(mixture.covariances)
-    added = result.problem.negligible[: variances.shape[1]] + SETTINGS.jitter * variances
+    added = result.problem.negligible[: variances.shape[1]] + JITTER * variances
     flat = (layout.precision_diagonals(mixture.precisions_cholesky) * added > 0.1) & ~constant
     if flat.any():
         c = int(flat.any(axis=1).argmax())

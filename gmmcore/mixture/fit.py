@@ -64,7 +64,7 @@ def _attempt(starter: Starter, number: int, progress: Progress) -> Run:
     wanted, threads, start = starter.wanted, starter.threads, starter.start(number, progress)
     fixed = {"weights", "means", *wanted.fixed} if starter.one_row_each else wanted.fixed
     problem = starter.problem.holding(fixed, start)
-    tol = SETTINGS.tolerance(start.n_free()) if wanted.tol is None else wanted.tol
+    tol = automatic_tol(start) if wanted.tol is None else wanted.tol
     schedule = Schedule(tol, wanted.max_iter, wanted.accelerated, settle=True)
     run = climb(problem, start, schedule, threads, observer(wanted, progress), wanted.last_bound)
     done = len(run.history)
@@ -80,14 +80,19 @@ def _attempt(starter: Starter, number: int, progress: Progress) -> Run:
     return run
 
 
+def automatic_tol(mixture: Mixture) -> float:
+    """Each parameter adds to the sampling noise of the likelihood, and to the gain of a step."""
+    return min(max(1e-6, 2e-8 * mixture.n_free()), 1e-3)
+
+
 def _stuck(mixture: Mixture, n: int) -> bool:
-    """Whether a component has faded away, or two sit on a saddle, within a third of a deviation."""
+    """Whether a component has faded away, or two sit on a saddle."""
     means, variances = mixture.means, mixture.variances
     for c in range(1, len(means)):
         pooled = (variances[:c] + variances[c]) / 2
         unlike = np.square(means[:c] - means[c]) / pooled
         unlike += np.square((variances[:c] - variances[c]) / pooled)
-        if unlike.max(axis=1).min() < SETTINGS.twins:
+        if unlike.max(axis=1).min() < SETTINGS.twins**2:
             return True
     return bool(mixture.weights.min() * n < 0.5)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import itertools
 import math
@@ -31,6 +32,7 @@ from gmmcore.mixture.specification import Specification
 from gmmcore.mixture.start import whole_number
 
 CRITERIA = ("bic", "aic", "icl", "cv")
+VERY_STRONG = 10  # a difference in BIC
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,8 @@ def select_mixture(
     ----------
     X : anything that `GaussianMixture.fit` takes
     n_components : int or iterable of int, default 1 to 9
-        But for the lowest, numbers are left out if the data has too few rows for them.
+        But for the lowest, a number that leaves under ten rows a component is left out, unless it
+        improves the criterion by ten.
     covariance_types : str or iterable of str, default all four
     criterion : {"bic", "aic", "icl", "cv"}, default "bic"
         Lower is better, except for "cv", the mean log-likelihood of held-out rows.
@@ -105,28 +108,30 @@ def select_mixture(
         raise ValueError("n_components and covariance_types must not be empty.")
     if "covariance_type" in arguments:
         raise TypeError("select_mixture takes covariance_types, not covariance_type.")
-    template, source = GaussianMixture(**arguments), as_source(X, sample_weight)
-    wanted = template._specification(source)
+    source = as_source(X, sample_weight)
     folds = _arguments.integer("cv", cv, 2) if criterion == "cv" else 0
-    with Threads(template.n_threads) as threads:
-        sweep = _Sweep(source, template, ks[-1], folds, threads)
+    with Threads(arguments.get("n_threads")) as threads:
+        sweep = _Sweep(source, arguments, ks[-1], folds, threads)
         sweep.data.survey.require_rows("n_components", ks[0])
-        tried = {family: sweep.supported(family, ks) for family in families}
-        models = [
-            GaussianMixture(k, covariance_type=family, **arguments)
-            for family, supported in tried.items()
-            for k in supported
-        ]
-        with Progress(verbose, "Fitting", len(models), "model") as progress:
-            found = sweep.run(models, wanted, criterion, progress)
+        possible = [ks[0], *(k for k in ks[1:] if k <= sweep.fewest_rows)]
+        # A component needs a handful of rows, or else very strong evidence (Kass and Raftery 1995).
+        survey = sweep.data.survey
+        safe = max(ks[0], int(max(survey.n, survey.weight) // SETTINGS.handful))
+        count = len(possible) * len(families)
+        with Progress(verbose, "Fitting", count, "model") as progress:
+            found = sweep.run(families, [k for k in possible if k <= safe], criterion, progress)
+            for k in possible[bisect.bisect(possible, safe) :]:
+                more = sweep.run(families, [k], criterion, progress)
+                if criterion == "cv" or more.loss < found.loss - VERY_STRONG:
+                    found += more
         model = found.model._publish_result(found.result, found.wanted, threads)
     rows, sign, k = found.rows, -1 if criterion == "cv" else 1, model.n_components
     at_edge = len(ks) > 1 and (k == ks[-1] or k == ks[0] > 1)
     notes = [f"Best by {criterion}: {model.covariance_type}, n_components={k}."]
     if at_edge:
         notes.append("That is at the edge of the range: widen n_components to look further.")
-    if cut := [f"{name} above {some[-1]}" for name, some in tried.items() if some != ks]:
-        notes.append(f"Left out, for want of rows: {', '.join(cut)}.")
+    if left_out := sorted(set(ks) - {row["n_components"] for row in rows}):
+        notes.append(f"Left out, for want of rows: n_components={', '.join(map(str, left_out))}.")
     table = Table(sorted(rows, key=lambda row: (sign * row[criterion], row["n_components"])), notes)
     return Selection(model, table, criterion, at_edge)
 
@@ -150,10 +155,13 @@ class _Sweep:
     """What the candidates share: the data with its sample and scales, and the folds."""
 
     def __init__(
-        self, source: Source, template: GaussianMixture, k: int, folds: int, threads: Threads
+        self, source: Source, arguments: dict[str, Any], k: int, folds: int, threads: Threads
     ) -> None:
         if folds and not isinstance(source, Rows | Sliced):
             raise ValueError("criterion='cv' is not available for batches or Dask. Use 'bic'.")
+        template = GaussianMixture(**arguments)
+        self.arguments, self.seed = arguments, whole_number(_arguments.seed(template.random_state))
+        self.done = itertools.count(1)
         self.threads, self.data = threads, Dataset(source, k, threads, template._gaps)
         survey = self.data.survey
         if not folds and survey.weight < 2 < survey.n:
@@ -172,40 +180,24 @@ class _Sweep:
                 held_out = template._scored(as_source(source.X, weights * (numbers == fold)))
                 self.folds.append((Dataset(kept, k, threads, template._gaps), held_out))
 
-    def supported(self, family: str, ks: list[int]) -> list[int]:
-        """Criteria mean nothing once the rows are not enough for each component's own."""
-        rows = max(self.data.survey.n, self.data.survey.weight)
-        return [
-            ks[0],
-            *(k for k in ks[1:] if k <= min(rows / SETTINGS.least_rows, self.fewest_rows)),
-        ]
-
-    def run(
-        self,
-        models: list[GaussianMixture],
-        wanted: Specification,
-        criterion: str,
-        progress: Progress,
-    ) -> _Found:
-        """Candidates go side by side if the sample is all there is; else each uses every thread."""
-        done, sign = itertools.count(1), -1 if criterion == "cv" else 1
-        apart = wanted.callback is None and self.data.small()
+    def run(self, families: list[str], ks: list[int], criterion: str, progress: Progress) -> _Found:
+        """On small data the sizes go side by side. The families of one size share their starts."""
+        data, sign = self.data, -1 if criterion == "cv" else 1
+        apart = len(ks) > 1 and self.arguments.get("callback") is None and data.small()
         outer, inner = (self.threads, SERIAL) if apart else (SERIAL, self.threads)
-        seed = whole_number(wanted.seed)
-        ks = sorted({model.n_components for model in models}, reverse=True)  # the longest first
 
-        def candidate(model: GaussianMixture) -> _Found:
-            own = model._with_labels(model._specification(self.data.source), self.data)
-            own = own._replace(seed=seed)
-            check_memory(own.family, own.k, self.data.source.n_features, self.threads.count)
-            result = fit(self.data, own, inner)
-            row = self._row(result, own, inner)
-            progress.show(next(done))
-            return _Found([row], sign * row[criterion], model, own, result)
+        def candidate(k: int, family: str) -> _Found:
+            model = GaussianMixture(k, covariance_type=family, **self.arguments)
+            wanted = model._with_labels(model._specification(data.source), data)
+            wanted = wanted._replace(seed=self.seed)
+            check_memory(wanted.family, k, data.source.n_features, self.threads.count)
+            result = fit(data, wanted, inner)
+            row = self._row(result, wanted, inner)
+            progress.show(next(self.done))
+            return _Found([row], sign * row[criterion], model, wanted, result)
 
-        def of_one_size(index: int) -> _Found:
-            found = (candidate(model) for model in models if model.n_components == ks[index])
-            return functools.reduce(operator.add, found)
+        def of_one_size(index: int) -> _Found:  # the longest first
+            return functools.reduce(operator.add, (candidate(ks[~index], f) for f in families))
 
         return outer.total(of_one_size, len(ks))
 

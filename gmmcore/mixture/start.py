@@ -22,7 +22,7 @@ from gmmcore.mixture.model import scoring
 from gmmcore.mixture.model.mixture import Mixture
 from gmmcore.mixture.search import kmeans, partitions
 from gmmcore.mixture.search.partitions import Partition
-from gmmcore.mixture.search.scales import balls, rows_needed
+from gmmcore.mixture.search.scales import balls
 from gmmcore.mixture.search.search import Search
 from gmmcore.mixture.search.settings import SETTINGS
 from gmmcore.mixture.search.strays import adopt_strays
@@ -164,7 +164,9 @@ class Starter:
         return data.remembered((problem.k, seed, problem.family.name), find)
 
     def _guide(self, family: str, number: int, progress: Progress) -> tuple[Search, Mixture]:
-        search = self.search(self.wanted._replace(family=FAMILIES[family], conjugate=None), progress)
+        search = self.search(
+            self.wanted._replace(family=FAMILIES[family], conjugate=None), progress
+        )
         return search, self._optimum(search, number).mixture
 
     def _partition_by(self, guide: Mixture) -> Partition:

@@ -25,6 +25,9 @@ cdef class Climb:
     cdef double* last_step
     cdef double earlier[2]      # the two values of `bound` before this one
     cdef double weight
+    # A prior that follows the fit can throw a plain step back, and extrapolating would keep up the
+    # swing. Each setback doubles the `pause`, in steps, before it may `resume`.
+    cdef Py_ssize_t pause, resume
     cdef readonly Py_ssize_t steps
     cdef readonly double bound      # the mean log-likelihood of `current`, or the variational bound
     cdef readonly double objective  # for each unit of weight
@@ -77,6 +80,7 @@ cdef class Climb:
         self.bound = self.earlier[0] = self.earlier[1] = bound
         self.objective, self.gain = -INFINITY, INFINITY
         self.history.clear()
+        self.resume, self.pause = 2, 1
 
     def arrays(self, bint current):
         """The current mixture or its successor, whose matrices the next step overwrites."""
@@ -113,9 +117,10 @@ cdef class Climb:
         return fabs(self.gain) / self.weight if self.expectation.entropy else fabs(self.gain)
 
     cdef int step(self, bint may_extrapolate) except -1 nogil:
+        cdef double before = self.objective
         self.earlier[0], self.earlier[1] = self.earlier[1], self.bound
         self.extrapolated = (
-            self.accelerated and may_extrapolate and self.steps > 1 and self.extrapolate()
+            self.accelerated and may_extrapolate and self.steps >= self.resume and self.extrapolate()
         )
         if not self.extrapolated and not self.plain_step():
             self.objective = -INFINITY
@@ -127,6 +132,9 @@ cdef class Climb:
         self.bound = self.statistics.log_likelihood / self.weight
         if self.expectation.entropy:
             self.bound = self.objective * self.weight
+        if self.objective < before - 2 * fabs(self.gain):
+            self.pause *= 2
+            self.resume = self.steps + self.pause
         self.history.push_back(self.bound)
         self.steps += 1
         self.gain = self.expected_gain() if self.accelerated else self.bound - self.earlier[1]

@@ -1,13 +1,32 @@
 # What the sorted values of each column say about its scale and its ties.
 
-cdef double narrowest(const vector[double]& values, Py_ssize_t gaps) noexcept nogil:
-    """The deviation of a Gaussian that is as dense as the densest run of so many gaps."""
+cdef double densest(const vector[double]& values, Py_ssize_t gaps) noexcept nogil:
+    """The variance of a Gaussian that is as dense as the densest run of so many gaps."""
     cdef Py_ssize_t i, n = values.size()
     cdef double width = INFINITY
     gaps = min(gaps, n - 1)
     for i in range(n - gaps):
         width = min(width, values[i + gaps] - values[i])
-    return width * n / gaps / sqrt(2 * M_PI)
+    return (width * n / gaps) ** 2 / (2 * M_PI)
+
+
+cdef double grid_step(const vector[double]& values, vector[double]& gaps) noexcept nogil:
+    """The step of the grid that most values lie on, or else minus their least gap.
+
+    On a grid, the lower quartile of the gaps is their median, but for rounding.
+    """
+    cdef Py_ssize_t i, last = values.size() - 2
+    cdef double least = INFINITY, median
+    cdef Py_ssize_t narrower = 0
+    gaps.resize(last + 1)
+    for i in range(last + 1):
+        gaps[i] = values[i + 1] - values[i]
+        least = min(least, gaps[i])
+    nth_element(gaps.begin(), gaps.begin() + last // 2, gaps.end())
+    median = gaps[last // 2]
+    for i in range(last // 2):
+        narrower += gaps[i] < 0.99 * median
+    return median if narrower <= last // 4 else -least
 
 
 def describe_columns(const double[:, ::1] columns, Py_ssize_t fewest, double share):
@@ -15,19 +34,19 @@ def describe_columns(const double[:, ::1] columns, Py_ssize_t fewest, double sha
 
     0. the median
     1. the variance
-    2. the interquartile range
-    3. the number of different values
-    4. the most values that are equal
-    5. the step of the grid that most values lie on, or else minus the least gap
-    6. `narrowest` for runs of `fewest` gaps
-    7. the same for runs that hold `share` of the values, if those are longer
+    2. the number of different values
+    3. the most values that are equal
+    4. `grid_step`
+    5. `densest` for runs of `fewest` gaps
+    6. the same for runs that hold `share` of the values, if those are longer
     """
-    out_array = np.zeros((8, columns.shape[0]))
-    cdef double[:, ::1] out = out_array
+    described = np.zeros((7, columns.shape[0]))
+    cdef double[:, ::1] out = described
     cdef vector[double] values, gaps
     cdef const double* x
-    cdef Py_ssize_t j, i, n, m, run, longest
-    cdef double mean, squares, median
+    cdef Py_ssize_t j, i, n, run, longest
+    cdef double mean, squares
+    values.reserve(columns.shape[1])
     with nogil:
         for j in range(columns.shape[0]):
             x, n = &columns[j, 0], columns.shape[1]
@@ -43,23 +62,9 @@ def describe_columns(const double[:, ::1] columns, Py_ssize_t fewest, double sha
                 longest = max(longest, run)
                 if run == 1:
                     values.push_back(x[i])
-            m = values.size()
-            out[3, j], out[4, j] = m, longest
-            out[0, j] = x[n // 2]
-            if m < 2:
-                continue
-            out[1, j], out[2, j] = squares / n - (mean / n) ** 2, x[n - 1 - n // 4] - x[n // 4]
-            out[6, j] = narrowest(values, fewest)
-            out[7, j] = narrowest(values, max(fewest, <Py_ssize_t>(share * m)))
-            gaps.resize(m - 1)
-            out[5, j] = -INFINITY
-            for i in range(m - 1):
-                gaps[i] = values[i + 1] - values[i]
-                out[5, j] = max(out[5, j], -gaps[i])
-            if m < n or m < 1 / share / share:  # on a grid, the lower quartile of the gaps is their median
-                nth_element(gaps.begin(), gaps.begin() + (m - 2) // 2, gaps.end())
-                median = gaps[(m - 2) // 2]
-                nth_element(gaps.begin(), gaps.begin() + (m - 2) // 4, gaps.begin() + (m - 2) // 2 + 1)
-                if gaps[(m - 2) // 4] > 0.99 * median:
-                    out[5, j] = median
-    return out_array
+            out[0, j], out[2, j], out[3, j] = x[n // 2], values.size(), longest
+            if values.size() > 1:
+                out[1, j], out[4, j] = squares / n - (mean / n) ** 2, grid_step(values, gaps)
+                out[5, j] = densest(values, fewest)
+                out[6, j] = densest(values, max(fewest, <Py_ssize_t>(share * values.size())))
+    return described

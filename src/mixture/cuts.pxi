@@ -10,7 +10,6 @@ cdef enum Cut:
 
 cdef enum:
     BINS = 32
-    ROUNDS = 4  # of the iterations that find an axis
 
 
 cdef struct Threshold:
@@ -22,6 +21,7 @@ cdef struct Threshold:
 cdef class Cutter:
     """Up to `capacity` rows, a column at a time, in vectors whose padding weighs nothing."""
     cdef Py_ssize_t n, d, vectors
+    cdef int steps  # of the iterations that find an axis
     cdef vector[Lanes] columns
     cdef vector[Lanes] shares     # the rows' weights, scaled to add up to 1
     cdef vector[Lanes] radii      # their distances from the mean, in deviations
@@ -29,10 +29,10 @@ cdef class Cutter:
     cdef vector[Lanes] pulls
     cdef vector[double] axis, other, scales, floors
 
-    def __cinit__(self, Py_ssize_t capacity, scales, floors):
+    def __cinit__(self, Py_ssize_t capacity, scales, floors, int steps):
         cdef Py_ssize_t vectors = vectors_for(capacity)
         self.scales, self.floors = listed(scales), listed(floors)
-        self.d = self.scales.size()
+        self.d, self.steps = self.scales.size(), steps
         self.columns.resize(self.d * vectors)
         self.shares.resize(vectors)
         self.radii.resize(vectors)
@@ -111,7 +111,7 @@ cdef class Cutter:
         cdef int done
         for j in range(self.d):
             self.axis[j] = self.column(j)[row]
-        for done in range(ROUNDS + 1):
+        for done in range(self.steps + 1):
             if done:
                 self.correlate(self.positions.data(), 1)
             for j in range(self.d):
@@ -129,7 +129,7 @@ cdef class Cutter:
         cdef Py_ssize_t j
         cdef int done
         self.correlate(self.radii.data(), 2)
-        for done in range(ROUNDS + 1):
+        for done in range(self.steps + 1):
             if done:
                 self.correlate(self.positions.data(), 3)
             multiply(whole, axis, True, moment.data())

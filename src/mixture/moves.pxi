@@ -27,7 +27,7 @@ cdef class Moves:
     cdef object rows, row_weights, scales, floors, negligible
     cdef Py_ssize_t steps
     cdef double tol
-    cdef public int skip
+    cdef bint every_cut
     cdef Matrix X
     cdef const double* weights
     cdef Arena arena
@@ -41,7 +41,7 @@ cdef class Moves:
 
     def __cinit__(
         self, Expectation expectation, Maximization maximization, tuple arrays, scales, floors,
-        Py_ssize_t steps, double tol, double background,
+        Py_ssize_t steps, double tol, bint every_cut, double background,
     ):
         """The rows are those lent to `expectation`. Local fits take up to `steps`.
 
@@ -54,7 +54,7 @@ cdef class Moves:
         self.X, self.weights = expectation.tile.X, expectation.tile.row_weights
         expect(self.weights != NULL and shape.k > 1)
         self.negligible = np.array(expectation.floor)
-        self.steps, self.tol = steps, tol
+        self.steps, self.tol, self.every_cut = steps, tol, every_cut
         self.arena = Arena.__new__(Arena, mixture_size(shape) + mixture_size(many))
         self.mixture, self.offspring = self.arena.mixture(shape), self.arena.mixture(many)
         read_mixture(&self.mixture, arrays)

@@ -11,16 +11,17 @@ cdef class Region:
     cdef double weight
     cdef Py_ssize_t steps
     cdef double tol
-    cdef int skip
+    cdef int n_cuts
 
     def __cinit__(self, Py_ssize_t capacity, Moves moves):
-        self.cutter = Cutter.__new__(Cutter, capacity, moves.scales, moves.floors)
+        self.cutter = Cutter.__new__(Cutter, capacity, moves.scales, moves.floors, moves.steps)
         self.one, self.two = local_climb(1, moves), local_climb(2, moves)
         self.arena = Arena.__new__(Arena, mixture_size(self.two.current.shape))
         self.best = self.arena.mixture(self.two.current.shape)
         self.weights.resize(capacity)
         self.origin.resize(self.cutter.d)
-        self.steps, self.tol, self.skip = moves.steps, moves.tol, moves.skip
+        self.steps, self.tol = moves.steps, moves.tol
+        self.n_cuts = N_CUTS if moves.every_cut else 1
 
     cdef void gather(
         self, const Matrix* X, const double* weights, const Py_ssize_t* rows, Py_ssize_t n
@@ -78,9 +79,7 @@ cdef class Region:
         if self.one.failure >= 0 or self.cutter.n < 2:
             return most
         self.measure_radii(self.one.expectation, self.one.expectation.tile)
-        for cut in range(N_CUTS):
-            if self.skip >> cut & 1:
-                continue
+        for cut in range(self.n_cuts):
             if self.cutter.part(<Cut>cut, &self.one.current):
                 self.start_from_sides(self.two)
                 self.two.converge(2, self.tol)

@@ -7,12 +7,11 @@ cdef class Shrinkage(Prior):
     Each pseudo-row costs KL(N(0, P) || N(0, covariance)). Each covariance also pays back the half
     a nat that a parameter gains by chance, as far as its own rows decide it.
     """
-    cdef double enough, row_weight, strength, ample
+    cdef double enough, row_weight, ample
     cdef vector[double] piles, excess, units
 
-    def __cinit__(self, double enough, double row_weight, double strength, double ample, piles):
-        self.enough, self.row_weight, self.strength = enough, row_weight, strength
-        self.ample = ample
+    def __cinit__(self, double enough, double row_weight, double ample, piles):
+        self.enough, self.row_weight, self.ample = enough, row_weight, ample
         if piles is not None:
             self.piles, self.excess = listed(piles.rows), listed(piles.excess)
             self.units = listed(piles.units)
@@ -42,7 +41,7 @@ cdef class Shrinkage(Prior):
     ) except? -1 nogil:
         cdef const Shape* shape = &mixture.shape
         cdef vector[double] pooled, work, lacking = self.pseudo_rows(reference, weight)
-        cdef double rows, log_determinant = 0, nats = 0
+        cdef double log_determinant = 0, nats = 0
         cdef Py_ssize_t slot
         for slot in range(shape.slots):
             nats += factor_coordinates(shape) / 2.0
@@ -52,8 +51,7 @@ cdef class Shrinkage(Prior):
                 self.pool(reference, weight, pooled)
                 work.resize(shape.size)
                 log_determinant = log_determinant_of(pooled.data(), shape, work.data())
-            rows = self.enough - lacking[slot] / self.strength
-            nats -= factor_coordinates(shape) / 2.0 * lacking[slot] / (rows + lacking[slot])
+            nats -= factor_coordinates(shape) / 2.0 * lacking[slot] / self.enough
             nats += lacking[slot] * divergence(pooled.data(), log_determinant, mixture, slot, work.data())
         return nats * self.row_weight
 
@@ -70,7 +68,7 @@ cdef class Shrinkage(Prior):
             c = self.nearest(mixture, &self.piles[pile * shape.d]) % shape.slots
             rows[c] = max(rows[c] - self.excess[pile] / self.row_weight, min(rows[c], 1.0))
         for c in range(shape.slots):
-            rows[c] = self.strength * max(self.enough - rows[c], 0.0)
+            rows[c] = max(self.enough - rows[c], 0.0)
         return rows
 
     cdef Py_ssize_t nearest(self, const Mixture* mixture, const double* row) noexcept nogil:
@@ -87,11 +85,12 @@ cdef class Shrinkage(Prior):
     cdef void pool(self, const Mixture* mixture, double weight, vector[double]& out) noexcept nogil:
         """The covariance within components. Short of `ample` rows, its correlations fade.
 
-        Each mean uses up a row. If under two are left, the whole variances stand in for the rest.
+        Each mean uses up a row. If under two a component are left, the whole variances stand in for the rest.
         """
         cdef const Shape* shape = &mixture.shape
         cdef double mass = sum_of(mixture.weights, shape.k), rows = mass * weight / self.row_weight
-        cdef double left = max(rows - shape.k, 0.0), scale = rows / max(left, 2.0), within
+        cdef double left = max(rows - shape.k, 0.0), wanted = 2 * shape.k, within
+        cdef double scale = rows / max(left, wanted)
         cdef double fade = min(1.0, rows / self.ample)
         cdef Py_ssize_t c, i
         out.resize(shape.size)
@@ -105,8 +104,8 @@ cdef class Shrinkage(Prior):
                 out[i] *= scale * fade
                 continue
             within, out[i] = out[i], out[i] * scale
-            if left < 2:
-                out[i] += (1 - left / 2) * (within + variance_of_means(mixture, i // shape.diagonal))
+            if left < wanted:
+                out[i] += (1 - left / wanted) * (within + variance_of_means(mixture, i // shape.diagonal))
 
 
 cdef double variance_of_means(const Mixture* mixture, Py_ssize_t column) noexcept nogil:

@@ -11,6 +11,9 @@ from gmmcore._types import Array
 if TYPE_CHECKING:
     from gmmcore._kernels.mixture import Module
 
+# Of a covariance's own variances, added to them. It bounds the correlations' condition number.
+JITTER = 1e-9
+
 
 class Prior(Protocol):
     def for_kernel(self, kernel: Module) -> Any: ...
@@ -39,7 +42,6 @@ class Shrinkage(NamedTuple):
 
     enough: float
     row_weight: float  # the weight that counts as one row
-    strength: float
     ample: float  # the rows that the pooled correlations need
     piles: Piles | None = None
 

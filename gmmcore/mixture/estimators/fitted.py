@@ -11,7 +11,7 @@ import numpy as np
 
 from gmmcore import _arguments
 from gmmcore._estimator import Estimator
-from gmmcore._threads import Threads
+from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data, Seed
 from gmmcore.data import Source, as_source
 from gmmcore.data.validation import check_columns, require_weight
@@ -136,13 +136,13 @@ class MixtureModel(Estimator):
             _arguments.choice("fixed", name, ("weights", "means", "covariances")) for name in names
         }
 
-    def _attributes(self, mixture: Mixture) -> dict[str, Any]:
+    def _attributes(self, mixture: Mixture, threads: Threads = SERIAL) -> dict[str, Any]:
         attributes = {
             "weights_": mixture.weights,
             "means_": mixture.means,
             "covariances_": mixture.covariances,
             "precisions_cholesky_": mixture.precisions_cholesky,
-            "precisions_": mixture.layout.precisions(mixture.precisions_cholesky),
+            "precisions_": mixture.layout.precisions(mixture.precisions_cholesky, threads),
             "covariance_type_": mixture.family.name,
         }
         if mixture.noise is None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 from gmmcore import _arguments
 from gmmcore._estimator import weight_argument
 from gmmcore._table import Table, column_titles
-from gmmcore._threads import Threads
+from gmmcore._threads import SERIAL, Threads
 from gmmcore._types import Array, Data
 from gmmcore.data import Source, as_source
 from gmmcore.data.validation import check_columns, column_names
@@ -165,10 +165,10 @@ class IterativeMixture(MixtureModel):
         results = {"reg_covar_": result.problem.negligible, "weight_seen_": weight}
         if run.history and run.mixture.posterior is None:
             results["log_likelihood_"] = weight * result.log_likelihood(threads)
-        return self._run_attributes(run) | results
+        return self._run_attributes(run, threads) | results
 
-    def _run_attributes(self, run: Run) -> dict[str, Any]:
-        return self._attributes(run.mixture) | {
+    def _run_attributes(self, run: Run, threads: Threads = SERIAL) -> dict[str, Any]:
+        return self._attributes(run.mixture, threads) | {
             "converged_": run.converged,
             "n_iter_": len(run.history),
             "lower_bound_": run.history[-1] if run.history else -math.inf,

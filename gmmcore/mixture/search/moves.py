@@ -66,9 +66,9 @@ class Moves:
             floors,
             SETTINGS.local_steps,
             tol,
+            thorough,
             mixture.noise.log_density if mixture.noise else -np.inf,
         )
-        priced.skip = SETTINGS.skip if thorough else 30
         rivals = priced.rivals.tolist()
         self.pairs = [(c, r) for c, r in enumerate(rivals) if c < r or rivals[r] != c]
         if self.may_prune:
@@ -85,9 +85,7 @@ class Moves:
         """Splits, ways to free a component, and fresh splits of pairs; each the best first."""
         split, merge, resplit, delete = self.prices.prices.tolist()
         splits = [Change(gain, (c,), _parts(c, HALVES, 2)) for c, gain in enumerate(split)]
-        frees = [
-            Change(gain, (c,), ()) for c, gain in enumerate(delete) if SETTINGS.delete or gain == 0
-        ]
+        frees = [Change(gain, (c,), ()) for c, gain in enumerate(delete)]
         frees += [Change(merge[c], (c, r), _parts(c, MERGED, 1)) for c, r in self.pairs]
         resplits = [Change(resplit[c], (c, r), _parts(c, RESHARED, 2)) for c, r in self.pairs]
         for changes in splits, frees, resplits:
@@ -100,21 +98,22 @@ class Moves:
         return self._apply(sum(moves, ())) if moves else None
 
     def hopeful(self, margin: float) -> list[tuple[Mixture, float]]:
-        """The mixtures, one move away, that might gain once all components have adjusted."""
-        splits, frees, resplits = self.splits, self.frees, self.resplits
+        """Mixtures, one move away, that may gain once all components adjust; and what each loses."""
         most = SETTINGS.trials
-        singles: list[Move] = [(change,) for change in resplits[:most]]
+        singles: list[Move] = [(change,) for change in self.resplits[:most]]
         singles += [
             (split, free)
-            for split in splits[:most]
-            for free in frees[:most]
+            for split in self.splits[:most]
+            for free in self.frees[:most]
             if split.old[0] not in free.old
         ]
-        singles.sort(key=_hope, reverse=True)
-        moves = _distinct(move for move in singles if _hope(move) > margin)
-        spares = _distinct((free,) for free in frees if self._in_use(free))
-        stakes = [0.0] * len(spares[:most]) + [max(0, -min(c.gain for c in move)) for move in moves[:most]]
-        return list(zip(map(self._apply, (*spares[:most], *moves[:most])), stakes))
+        moves = _distinct(
+            sorted((m for m in singles if _hope(m) > margin), key=_hope, reverse=True)
+        )
+        prunings = _distinct((free,) for free in self.frees if self._in_use(free))
+        return [(self._apply(move), 0.0) for move in prunings[:most]] + [
+            (self._apply(move), max(0.0, -move[-1].gain)) for move in moves[:most]
+        ]
 
     def _in_use(self, free: Change) -> bool:
         posterior = self.mixture.posterior

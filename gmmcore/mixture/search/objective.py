@@ -13,7 +13,7 @@ from gmmcore.data import Source
 from gmmcore.data.survey import Survey
 from gmmcore.mixture.components.families import Family
 from gmmcore.mixture.em.constraints import Resolution
-from gmmcore.mixture.em.priors import Piles, Prior, Ridge, Shrinkage
+from gmmcore.mixture.em.priors import JITTER, Piles, Prior, Ridge, Shrinkage
 from gmmcore.mixture.em.problem import Problem
 from gmmcore.mixture.search.scales import rows_needed
 from gmmcore.mixture.search.settings import SETTINGS
@@ -36,10 +36,10 @@ def penalised_problem(
     piles: Piles | None = None,
 ) -> Problem:
     layout = family.layout
-    priors: tuple[Prior, ...] = (Ridge(ridge, SETTINGS.jitter * layout.correlated),)
+    priors: tuple[Prior, ...] = (Ridge(ridge, JITTER * layout.correlated),)
     if shrink:
-        enough = max(SETTINGS.least, SETTINGS.enough * rows_needed(layout, k, source.n_features))
-        priors = (Shrinkage(enough, row_weight, SETTINGS.strength, SETTINGS.ample * enough, piles), *priors)
+        enough = SETTINGS.enough * rows_needed(layout, k, source.n_features)
+        priors = (Shrinkage(enough, row_weight, SETTINGS.ample * enough, piles), *priors)
     constraints = () if resolution is None else (resolution,)
     return Problem(source, k, family, _widths(survey), ridge, priors, constraints)
 

@@ -15,7 +15,7 @@ from gmmcore.data.survey import Survey
 from gmmcore.mixture.components.families import FAMILIES
 from gmmcore.mixture.components.gaussian import FULL, Form, Layout
 from gmmcore.mixture.em.constraints import Resolution
-from gmmcore.mixture.em.priors import Piles
+from gmmcore.mixture.em.priors import JITTER, Piles
 from gmmcore.mixture.em.statistics import one_group
 from gmmcore.mixture.model import scoring
 from gmmcore.mixture.model.mixture import Mixture
@@ -57,9 +57,7 @@ class Sample(NamedTuple):
         whole = one_group(self.filled, threads, layout, self.centre)
         covariance = whole.scatter[0] / whole.counts[0]
         if layout.correlated:
-            covariance.flat[:: len(order) + 1] += (
-                scales.ridge + SETTINGS.jitter * covariance.diagonal()
-            )
+            covariance.flat[:: len(order) + 1] += scales.ridge + JITTER * covariance.diagonal()
             residuals = FULL.factors(covariance.take(order, 0).take(order, 1)).diagonal() ** -2
             covariance = residuals[order.argsort()]
         most = covariance.mean() if layout.form == Form.ISOTROPIC else covariance
@@ -73,9 +71,10 @@ def rows_needed(layout: Layout, k: int, d: int) -> int:
 
 def sample_size(layout: Layout, k: int, d: int) -> int:
     wanted = max(
-        SETTINGS.sample_rows, SETTINGS.rows_per_column * k * max(rows_needed(layout, 1, d), 8)
+        SETTINGS.sample_rows,
+        SETTINGS.sample_surplus * k * max(rows_needed(layout, 1, d), SETTINGS.handful),
     )
-    return max(min(wanted, SETTINGS.sample_values // d), 2 * SETTINGS.rows_per_column * k)
+    return max(min(wanted, SETTINGS.sample_values // d), 2 * SETTINGS.sample_surplus * k)
 
 
 def take_sample(source: Source, survey: Survey, k: int, size: int, threads: Threads) -> Sample:
@@ -98,7 +97,7 @@ def _piles(rows: Rows, scales: Scales) -> Piles | None:
     one = rows.weights.mean()
     if rows.weights.max() < 2 * SETTINGS.enough * one:
         return None
-    heaviest = np.argsort(-rows.weights, kind="stable")[: SETTINGS.ties]
+    heaviest = np.argsort(-rows.weights, kind="stable")[: SETTINGS.handful]
     excess = (rows.weights[heaviest] - one).clip(0)
     return Piles(rows.X[heaviest].astype(np.float64), excess, scales.units)
 
@@ -107,27 +106,30 @@ def _measure(rows: Rows, survey: Survey, drawn: float) -> tuple[Array, Scales]:
     assert rows.weights is not None
     columns = rows.X.T.astype(np.float64, order="C")
     columns.sort(axis=1)
-    middle, variance, quartile_range, values, most_equal, step, narrowest, densest = load_mixture(
-        "float64"
-    ).describe_columns(columns, SETTINGS.ties, SETTINGS.dense_share)
-    # If the sample shows no spread, the whole range stands in, and for a constant column 1.
-    width, bulk = survey.high - survey.low, np.square(quartile_range)
-    units = np.where((variance > SETTINGS.dwarfed * bulk) & (bulk > 1e-280), bulk, variance)
-    units = np.where(values > 1, units, np.square(width) + (width == 0))
-    ridge = SETTINGS.ridge * np.minimum(units, np.where(values > 1, narrowest**2, np.inf))
-    ridge = np.maximum(ridge, 1e-290)
+    described = load_mixture("float64").describe_columns(
+        columns, SETTINGS.handful, SETTINGS.dense_share
+    )
+    centre, variances, values, most_equal, step, narrowest, densest = described
+    width = survey.high - survey.low
+    if values.min() < 2:  # the whole range stands in for a spread, and in a constant column 1
+        unseen = values < 2
+        described[[1, 5, 6]] += unseen * (np.square(width) + (width == 0))
+        centre[unseen] = survey.low[unseen]
+    ridge = np.maximum(SETTINGS.ridge * np.minimum(variances, narrowest), 1e-290)
+    dense = densest.clip(1e-30 * variances, variances)
+    if drawn - values.min() < SETTINGS.handful:  # no ties to speak of
+        return centre, Scales(variances, dense, ridge, np.zeros(len(ridge)), width == 0)
 
-    tied = (drawn - values >= SETTINGS.ties) & (values > 1)
+    tied = (drawn - values >= SETTINGS.handful) & (values > 1)
     on_grid = tied & (step > 0)
     # A pile of equal values is as wide as makes it no denser than the others are anywhere.
     pile = np.maximum(most_equal / len(rows), rows.weights.max() / rows.weights.sum())
-    piled = (pile * values >= 2 * SETTINGS.enough) & ~on_grid
-    floors = np.maximum(tied * SETTINGS.resolution * abs(step), piled * pile / np.maximum(1 - pile, 1 / drawn) * densest) ** 2
-    floors = np.minimum(floors, np.square(width))
+    odds = pile / np.maximum(1 - pile, 1 / drawn) * (pile * values >= 2 * SETTINGS.enough)
+    piled = np.where(on_grid, 0, np.minimum(odds * np.sqrt(densest), width))
+    floors = np.square(np.maximum(SETTINGS.resolution * abs(step), piled) * tied)
     floors[floors < ridge] = 0
-    centre = np.where(values > 0, middle, survey.low)
-    dense = np.maximum(np.where(values > 1, np.minimum(densest**2, units), units), np.maximum(floors, units / SETTINGS.dwarfed**2))
-    return centre, Scales(np.maximum(units, floors), dense, ridge, floors, on_grid | (width == 0))
+    units, dense = np.maximum(variances, floors), np.maximum(dense, floors)
+    return centre, Scales(units, dense, ridge, floors, on_grid | (width == 0))
 
 
 def balls(centres: Array, variances: Array) -> Mixture:
@@ -150,7 +152,7 @@ class Filler(NamedTuple):
         variances = np.nanvar(X, axis=0)
         order = np.random.default_rng(0).permutation(len(X))
         order = order[lacking[order].sum(axis=1).argsort(kind="stable")]
-        chosen = X[order[: SETTINGS.rows_per_column * (k + SETTINGS.ties)]]
+        chosen = X[order[: SETTINGS.sample_surplus * (k + SETTINGS.handful)]]
         chosen = np.where(np.isnan(chosen), np.nanmean(X, axis=0), chosen)
         return cls(balls(chosen, 1e-20 * (variances + (variances == 0))))
 

@@ -29,7 +29,7 @@ class Search:
     margin: float  # by which one fit must beat another, likewise
     threads: Threads | None  # None within one of several searches that go side by side
     progress: Progress
-    thorough: bool = True  # whether to try every cut, and moves that are not sure to gain
+    thorough: bool = True  # whether to extrapolate, and to try every cut and every kind of move
 
     @property
     def rows(self) -> Rows:
@@ -37,66 +37,59 @@ class Search:
         return self.problem.source
 
     def best_run(
-        self, starts: Sequence[Mixture | Statistics], rival: Run | None = None, stakes=None
+        self,
+        starts: Sequence[Mixture | Statistics],
+        rival: Run | None = None,
+        stakes: Sequence[float] = (),
     ) -> Run | None:
-        """The best of short runs, if it beats `rival`."""
-        target = -math.inf if rival is None else rival.objective + self.margin
-        variational = self.problem.conjugate is not None
-        tol = self.tol * (self.rows.weight if variational else 1)
-        schedule = Schedule(tol, SETTINGS.steps, accelerated=self.thorough, target=target)
+        """The best of short runs, if it beats `rival`, and by its stake."""
+        tol = self.tol * (self.rows.weight if self.problem.conjugate else 1)
         outer, inner = share_threads(self.threads, len(starts), step_work(self.problem))
 
         def run(index: int) -> list[Run]:
+            target = rival.objective + self.margin if rival else -math.inf
+            target += stakes[index] if stakes else 0
+            schedule = Schedule(tol, SETTINGS.steps, accelerated=self.thorough, target=target)
             try:
-                own = target + (stakes[index] if stakes else 0)
-                found = climb(self.problem, starts[index], schedule._replace(target=own), inner)
-                return [found] if found.objective > own else []
+                found = climb(self.problem, starts[index], schedule, inner)
             except IllDefinedCovariance:
                 return []
+            return [found] if found.objective > target else []
 
         best = rival
         for found in outer.total(run, len(starts)):
-            if best is None or self.beats(found, best):
+            if best is None or self._beats(found, best):
                 best = found
         return None if best is rival else best
 
-    def beats(self, trial: Run, best: Run) -> bool:
+    def _beats(self, trial: Run, best: Run) -> bool:
         """Whether a fit gains more than a search can by chance, among all those that it tries."""
         lead = trial.objective - best.objective - self.margin
-        if lead > 0:
-            lead -= max(0, self._overfit(trial.mixture) - self._overfit(best.mixture))
-        return lead > 0
+        return lead > 0 and lead > self._pliancy(trial.mixture) - self._pliancy(best.mixture)
 
-    def _overfit(self, mixture: Mixture) -> float:
+    def _pliancy(self, mixture: Mixture) -> float:
+        """What its covariances can gain by picking rows that suit them.
+
+        That is up to a nat for each parameter (AIC), for one with just enough rows not to be shrunk.
+        """
         if (shrinkage := self.problem.shrinkage) is None or mixture.layout.shared:
             return 0
         rows = self.rows.weight / shrinkage.row_weight
         support = mixture.weights * (rows / shrinkage.enough)
-        own = mixture.family.n_parameters(1, mixture.means.shape[1])
-        return (
-            SETTINGS.risk
-            * own
-            * float(np.minimum(support, 1 / np.maximum(support, 1) ** 2).sum())
-            / rows
-        )
+        share = np.minimum(support, np.maximum(support, 1) ** -2).sum()
+        return float(share * mixture.family.n_parameters(1, mixture.means.shape[1]) / rows)
 
     def improve(self, best: Run) -> Run:
         """Make moves until none gains."""
-        for number in range(SETTINGS.rounds):
+        weight, threads = self.rows.weight, self.threads or SERIAL
+        for number in range(SETTINGS.steps):
             self.progress.note(f"searching, round {number + 1}")
-            moves = Moves(
-                self.problem,
-                best.mixture,
-                self.scales,
-                self.tol,
-                self.thorough,
-                self.threads or SERIAL,
-            )
-            margin = self.margin * self.rows.weight
-            sure = moves.sure(margin)
-            better = self.best_run([sure], best) if sure else None
-            if not better and self.thorough and (hopeful := moves.hopeful(margin)):
-                better = self.best_run([h[0] for h in hopeful], best, [min(h[1] / self.rows.weight, SETTINGS.stake) for h in hopeful])
+            moves = Moves(self.problem, best.mixture, self.scales, self.tol, self.thorough, threads)
+            sure = moves.sure(self.margin * weight)
+            better = sure and self.best_run([sure], best)
+            if not better and self.thorough and (hopeful := moves.hopeful(self.margin * weight)):
+                stakes = [min(price / weight, SETTINGS.stake) for _, price in hopeful]
+                better = self.best_run([start for start, _ in hopeful], best, stakes)
             if not better:
                 break
             best = better
@@ -113,4 +106,4 @@ def share_threads(
     """The threads for some runs, and those within each. Runs of short steps go side by side."""
     if threads is not None and (n_runs == 1 or work > MOST_WORK):
         return SERIAL, threads
-    return threads if threads and 10 * work > LEAST_WORK else SERIAL, None
+    return threads if threads and SETTINGS.steps * work > 4 * LEAST_WORK else SERIAL, None

@@ -2,54 +2,59 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass
-class Settings:
+class Settings(NamedTuple):
+    # The objective.
+
+    # Of a column's variance where it is densest: it keeps matrices invertible, and shows nowhere.
     ridge: float = 1e-6
-    jitter: float = 1e-9
+    # Times the rows that fix a covariance. Under that, maximum likelihood scores new rows badly.
+    enough: int = 2
+    # Times `enough` rows let the pooled correlations count in full; their noise is then small.
+    ample: int = 4
+    # The least deviation, in steps of a column's grid. A Gaussian this wide gains under 0.2% from
+    # the grid; at half a step it would gain 1.4%, which BIC takes for groups.
     resolution: float = 0.6
-    ties: int = 10
-    enough: float = 2
-    strength: float = 1
+    # Of a column's values: the run that shows how dense it gets. Shorter runs are mostly chance.
     dense_share: float = 0.1
-    dwarfed: float = 100
-    sample_rows: int = 8000
-    rows_per_column: int = 12
-    sample_values: int = 2**21
-    starts: int = 2
-    tol: float = 1e-4
-    steps: int = 30
-    local_steps: int = 5
-    trials: int = 4
-    recovery: float = 0.7
-    rounds: int = 20
-    stray_margin: float = 15
-    strays: int = 2048
-    many_columns: int = 8
-    wide: int = 100
-    margin: float = 1.0
-    least_rows: int = 7
-    blur: float = 0.0
-    sway: float = 1e9
-    precision: float = 0.003
-    solo: bool = False
-    kmeans_tol: float = 1e-4
-    repair: int = 2
-    risk: float = 1
-    apart: float = 5
-    twins: float = 0.1
-    dense: bool = True
-    least: int = 4
-    stake: float = 0.02
-    ample: float = 4
-    skip: int = 0
-    kmeans_steps: int = 10
-    delete: bool = True
+    # Fewer rows prove nothing: neither a grid, nor a narrow group, nor one more component.
+    handful: int = 10
 
-    def tolerance(self, n_parameters: int) -> float:
-        return min(1e-6 * max(1, n_parameters / 50), 1e-3)
+    # The sample.
+
+    # A group of a thousandth of the rows still shows in so many, and a step takes microseconds.
+    sample_rows: int = 8000
+    # Times the rows that fix a covariance, for each component: uneven ones then have `enough`.
+    sample_surplus: int = 12
+    # 16 MB, however wide the data.
+    sample_values: int = 2**21
+
+    # The search.
+
+    # A short run ends when a step gains so many nats for each parameter; chance gains half a nat.
+    precision: float = 0.003
+    # The most steps in a short run, and rounds of moves. Few need half as many.
+    steps: int = 30
+    # The steps that find a cut's direction, and that price a move: enough to rank them.
+    local_steps: int = 4
+    # The moves, of those not sure to gain, that are tried in a round; they go side by side.
+    trials: int = 4
+    # Of the price of freeing a component, the most that the others are found to make up for.
+    recovery: float = 0.7
+    # Such a move breaks up a real component, so it must win that price back again, or so many nats
+    # a row. Otherwise groups with heavy tails give up one of their number to pool the tails.
+    stake: float = 0.02
+    # From so many columns, full matrices can fit a wrong partition, and variances lead the way.
+    many_columns: int = 8
+    # Beyond so many, they lead alone: moves on matrices would cost more than the rest of the fit.
+    wide: int = 100
+    # Deviations between groups that the Bayesian model keeps apart, even where its vague default
+    # prior makes a component too dear. The halves of a Gaussian lie under three apart.
+    apart: float = 5
+    # Deviations within which two components sit on a saddle, where EM all but stops.
+    twins: float = 0.3
 
 
 SETTINGS = Settings()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -25,19 +26,20 @@ def adopt_strays(
     rows = search.problem.source
     assert isinstance(rows, Rows)
     # Small components may stand for groups that the sample barely touched: leave them out.
-    large = best.weights >= min(SETTINGS.ties / len(rows), best.weights.max())
+    large = best.weights >= min(SETTINGS.handful / len(rows), best.weights.max())
     bulk = best._replace(posterior=None).select(np.flatnonzero(large))
     scores = scoring.log_densities(rows, threads, bulk)
-    # Rows that a fit has not seen score lower, by a nat for each parameter a sampled row.
-    margin = SETTINGS.stray_margin + bulk.n_free() / len(scores)
-    rank = min(SETTINGS.ties, len(scores) - 1)
+    # A stray is n times less likely than the sample's least likely handful. Rows that a fit has
+    # not seen also score lower, by a nat for each parameter a sampled row.
+    margin = math.log(survey.n) + bulk.n_free() / len(scores)
+    rank = min(SETTINGS.handful, len(scores) - 1)
     below = float(np.partition(scores, rank)[rank]) - margin
     score = partial(scoring.log_densities, mixture=bulk)
-    strays = lowest_rows(whole, score, SETTINGS.strays, threads, below)
+    strays = lowest_rows(whole, score, len(rows), threads, below)
     if not len(strays):
         return best
     # The sample's own strays give way to the complete set, unless that was cut short.
-    kept = rows.take(np.flatnonzero(scores >= below)) if len(strays) < SETTINGS.strays else rows
+    kept = rows.take(np.flatnonzero(scores >= below)) if len(strays) < len(rows) else rows
     share = rows.weight / survey.weight
     joined = distinct(join([kept, Rows(strays.X, strays.each_weight() * share)]), survey)
     problem = replace(search.problem, source=joined.with_gaps() if rows.gaps else joined)
