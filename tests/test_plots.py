@@ -171,7 +171,7 @@ def test_a_view_projects_each_family(family):
     model = GaussianMixture(3, covariance_type=family, random_state=0).fit(X)
     view = View.of(Rows(X))
     matrices = oracles.dense(model.covariances_, family, 3, 3)
-    assert_allclose(view.gaussians(model._parameters)[1], view.basis.T @ matrices @ view.basis)
+    assert_allclose(view.gaussians(model._mixture)[1], view.basis.T @ matrices @ view.basis)
 
 
 @pytest.mark.parametrize("d", [5, 200])

@@ -85,11 +85,12 @@ cdef class Shrinkage(Prior):
     cdef void pool(self, const Mixture* mixture, double weight, vector[double]& out) noexcept nogil:
         """The covariance within components. Short of `ample` rows, its correlations fade.
 
-        Each mean uses up a row. If under two a component are left, the whole variances stand in for the rest.
+        Each mean uses up a row. If under one a component is left, what k balls would leave of the
+        whole variances stands in for the rest.
         """
         cdef const Shape* shape = &mixture.shape
         cdef double mass = sum_of(mixture.weights, shape.k), rows = mass * weight / self.row_weight
-        cdef double left = max(rows - shape.k, 0.0), wanted = 2 * shape.k, within
+        cdef double left = max(rows - shape.k, 0.0), wanted = shape.k, within
         cdef double scale = rows / max(left, wanted)
         cdef double fade = min(1.0, rows / self.ample)
         cdef Py_ssize_t c, i
@@ -105,7 +106,7 @@ cdef class Shrinkage(Prior):
                 continue
             within, out[i] = out[i], out[i] * scale
             if left < wanted:
-                out[i] += (1 - left / wanted) * (within + variance_of_means(mixture, i // shape.diagonal))
+                out[i] += (1 - left / wanted) / wanted ** (2.0 / shape.d) * (within + variance_of_means(mixture, i // shape.diagonal))
 
 
 cdef double variance_of_means(const Mixture* mixture, Py_ssize_t column) noexcept nogil:
