@@ -222,6 +222,25 @@ template <bool least, int span, int... i> PRIMITIVE real fold(Lanes x, std::inte
 PRIMITIVE real total(Lanes x) { return fold<false, WIDTH / 2>(x, EachLane{}); }
 PRIMITIVE real lowest(Lanes x) { return fold<true, WIDTH / 2>(x, EachLane{}); }
 
+// Where bit `span` of a lane's number is clear, a's sum of two lanes; where it is set, b's.
+template <int span, int... i> PRIMITIVE Lanes fold_pair(Lanes a, Lanes b, std::integer_sequence<int, i...>) {
+    return shuffle<(i & span ? WIDTH + i : i)...>(a, b) + shuffle<(i & span ? WIDTH + i - span : i + span)...>(a, b);
+}
+
+template <int span> PRIMITIVE Lanes fold_many(const Lanes *x, int first, int count) {
+    if (first >= count) return real(0);
+    if constexpr (span == 0) return x[first];
+    else return fold_pair<span>(fold_many<span / 2>(x, first, count), fold_many<span / 2>(x, first + span, count), EachLane{});
+}
+
+// to[i] += total(x[i]) for a constant `count`. It may add zeros beyond, up to a whole vector.
+PRIMITIVE void add_totals(double *to, const Lanes *x, int count) {
+    if (count <= 2)
+        for (int i = 0; i < count; i++) to[i] += total(x[i]);
+    else
+        for (int i = 0; i < count; i += WIDTH) add_to(to + i, fold_many<WIDTH / 2>(x, i, count));
+}
+
 template <int span, int... i> PRIMITIVE void swap_corners(Lanes *x, std::integer_sequence<int, i...> each) {
     if constexpr (span > 0) {
         Lanes swapped[] = {(i & span ? shuffle<(i & span ? WIDTH + i : i + span)...>(x[i & ~span], x[i])
@@ -248,15 +267,35 @@ template <int n, int last> PRIMITIVE Lanes exp_series(Lanes square, double coeff
     else return exp_series<n + 2, last>(square, coefficient / ((n + 1) * (n + 2))) * square + real(coefficient);
 }
 
+// Where one instruction looks up 2^(j / 16), the series has a sixteenth of the way to go.
+#if defined(GMMCORE_VECTOR_TYPES) && defined(__AVX512F__)
+constexpr int STEP_BITS = 4, DEGREE = SINGLE ? 3 : 7;
+PRIMITIVE Lanes times_step(Lanes x, Words j) {
+    alignas(64) static constexpr real STEPS[] = {
+        1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
+        1.189207115002721, 1.241857812073484, 1.2968395546510096, 1.3542555469368927,
+        1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
+        1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474,
+    };
+    Reals low = load(STEPS).v, high = load(STEPS + 16 - WIDTH).v;
+    return x * (SINGLE ? (Reals)_mm512_permutex2var_ps((__m512)low, (__m512i)j, (__m512)high)
+                       : (Reals)_mm512_permutex2var_pd((__m512d)low, (__m512i)j, (__m512d)high));
+}
+#else
+constexpr int STEP_BITS = 0, DEGREE = SINGLE ? 7 : 12;
+PRIMITIVE Lanes times_step(Lanes x, Words) { return x; }
+#endif
+
 // exp(x) where x > cutoff, else 0. Needs x <= 0.
 PRIMITIVE Lanes exp_above(Lanes x, Lanes cutoff) {
+    constexpr real STEPS = 1 << STEP_BITS;
     Lanes bounded = maximum(cutoff, x);  // keeps subnormals, which are slow, out of dropped lanes
-    Lanes rounded = bounded * real(1.4426950408889634074) + ROUNDER, n = rounded - ROUNDER;
-    Lanes r = bounded - n * LN2_HIGH - n * LN2_LOW;
-    constexpr int DEGREE = SINGLE ? 7 : 12;  // even and odd powers apart, to halve the latency
+    Lanes rounded = bounded * real(STEPS * 1.4426950408889634074) + ROUNDER, n = rounded - ROUNDER;
+    Lanes r = bounded - n * (LN2_HIGH / STEPS) - n * (LN2_LOW / STEPS);
+    // Even and odd powers apart, to halve the latency.
     Lanes series = exp_series<1, DEGREE>(r * r, 1.0) * r + exp_series<0, DEGREE>(r * r, 1.0);
-    Words scaled = same_bits<Words>(series.v) + (same_bits<Words>(rounded.v) << word(MANTISSA));
-    return if_less(cutoff, x, same_bits<Reals>(scaled), real(0));
+    Words steps = same_bits<Words>(rounded.v), power = steps >> word(STEP_BITS) << word(MANTISSA);
+    return if_less(cutoff, x, same_bits<Reals>(same_bits<Words>(times_step(series, steps).v) + power), real(0));
 }
 
 // log(x) for finite x >= 1: with x = 2^n m and s = (m - 1) / (m + 1), it is n ln 2 + 2 atanh(s).

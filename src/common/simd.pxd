@@ -26,6 +26,7 @@ cdef extern from "simd.h" nogil:
     void store_chosen(real* target, Lanes x, unsigned bits)
     int lowest_bit(uint64_t bits)
     real total(Lanes x)
+    void add_totals(double* target, const Lanes* x, int count)
     real lowest(Lanes x)
     void transpose_square(Lanes* x)
     Lanes exp_above(Lanes x, Lanes cutoff)

@@ -5,7 +5,7 @@ time, which gives the processor independent sums to work on.
 """
 from cython cimport floating
 
-from simd cimport SINGLE, WIDTH, Lanes, load, prefetch, real, store, transpose_square
+from simd cimport SINGLE, WIDTH, Lanes, load, load_first, prefetch, real, store, transpose_square
 
 cdef extern from *:
     """
@@ -177,13 +177,19 @@ cdef inline Py_ssize_t room_for_points(Py_ssize_t rows, Py_ssize_t d) noexcept n
 cdef inline void copy_points(
     const floating* source, const Matrix* X, Py_ssize_t rows, real* target, Py_ssize_t step
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, row_step = X.row_step, column_step = X.column_step
+    cdef Py_ssize_t i, j, d = X.d, row_step = X.row_step, column_step = X.column_step
     if sizeof(floating) == sizeof(real) and row_step == 1:
         transpose(<const real*>source, column_step, target, step, X.d, rows)
-        return
-    for i in range(rows):
-        for j in range(X.d):
-            target[i * step + j] = <real>source[i * row_step + j * column_step]
+    elif sizeof(floating) == sizeof(real) and column_step == 1:
+        for j in range((X.d + WIDTH - 1) // WIDTH):
+            for i in range(rows):
+                store(target + i * step + j * WIDTH, load_first(
+                    <const real*>source + i * row_step + j * WIDTH, d - j * WIDTH
+                ))
+    else:
+        for i in range(rows):
+            for j in range(X.d):
+                target[i * step + j] = <real>source[i * row_step + j * column_step]
 
 
 cdef inline Points load_points(

@@ -5,161 +5,8 @@
 # The mean is always subtracted first: expanding the square would cancel far from the origin.
 
 @cython.final
-cdef class Densities:
-    """A mixture laid out for the loops. A pass does not change it, so threads can share it.
-
-    With `box`, the 2 x d bounds of a uniform background, that is one more component.
-    SHARED allows neither a background nor gaps.
-    """
-    cdef readonly Form form
-    cdef Py_ssize_t k, d, factor_size
-    cdef Py_ssize_t lines          # of a tile's table: k, and one for a background
-    cdef bint distances_only       # whether every constant is zero
-    cdef bint banded               # whether matrices are packed for `whiten_wide`
-    cdef vector[real] means
-    cdef vector[Lanes] factors
-    cdef vector[double] log_determinants
-    cdef vector[real] origin       # SHARED: rows and means are whitened once, about this point
-    cdef vector[double] constants  # log weight + log det U - d/2 log(2 pi) - offset
-    cdef double offset             # the greatest of them, kept apart to spare float32 lanes
-    cdef vector[double] log_widths, middles  # of the box
-    cdef vector[double] workspaces           # d values for each component
-    cdef Marginals marginals                 # for gaps.pxi,
-    cdef const real[:, ::1] precisions       # or for completion.pxi
-    cdef bint completes
-
-    def __cinit__(
-        self, Form form, Py_ssize_t k, Py_ssize_t d, const double[:, :] box=None, precisions=None
-    ):
-        """With a line of `precisions` for each component or one for all, gaps are completed."""
-        cdef Py_ssize_t j, panel
-        expect(box is None or form != SHARED and box.shape[0] == 2 and box.shape[1] == d)
-        self.form, self.k, self.d, self.lines = form, k, d, k + (box is not None)
-        if precisions is not None:
-            self.completes, self.precisions = True, precisions
-            expect(form == FULL and precisions.shape in ((1, d * d), (k, d * d)))
-        self.banded = has_matrices(form) and d > LONGEST_STRIP
-        panel = TALL if self.banded else PANEL
-        self.factor_size = panel_start(round_up(d, panel), panel) if has_matrices(form) else d
-        self.factors.resize((1 if form == SHARED else k) * self.factor_size // WIDTH + 1)
-        self.log_determinants.resize(k)
-        self.constants.resize(self.lines)
-        self.means.resize(k * d)
-        self.origin.resize(d)
-        self.workspaces.resize(k * d)
-        if box is not None:
-            for j in range(d):
-                self.log_widths.push_back(log(box[1, j] - box[0, j]))
-                self.middles.push_back((box[0, j] + box[1, j]) / 2)
-
-    def pack(self, Py_ssize_t c, const double[::1] factor):
-        """Take one factor ahead of `load`. Threads may take different ones."""
-        expect(0 <= c < (1 if self.form == SHARED else self.k))
-        expect(factor.shape[0] == entries(self.form, self.d))
-        with nogil:
-            self.pack_factor(c, &factor[0])
-
-    def load(
-        self, const double[::1] weights, bint in_logs, const double[:, ::1] means,
-        const double[:, ::1] factors, bint gaps, bint packed,
-    ):
-        """Take a mixture, with a line of `factors` for each component or one for all.
-
-        Without weights, it measures distances only. With `gaps`, NaN marks a missing value.
-        """
-        cdef vector[double] logs
-        cdef Py_ssize_t c
-        expect(means.shape[0] == self.k and means.shape[1] == self.d)
-        expect(factors.shape[0] in (1, self.k) and factors.shape[1] == entries(self.form, self.d))
-        expect(weights is None or weights.shape[0] == self.lines)
-        expect(not (gaps and self.form == SHARED))
-        if weights is not None:
-            for c in range(self.lines):
-                logs.push_back(weights[c] if in_logs else log(weights[c]))
-        if not packed:
-            self.pack_factors(&factors[0, 0], factors.shape[1] * (factors.shape[0] > 1))
-        if not self.take(
-            <double*>NULL if weights is None else logs.data(), &means[0, 0], &factors[0, 0]
-        ):
-            raise ValueError("The model has NaN among its parameters, or a negative weight.")
-        if gaps and not self.completes:
-            each = np.broadcast_to(factors, (self.k, factors.shape[1]))
-            self.marginals = Marginals(self.form == FULL, means, each)
-        return self
-
-    cdef bint take(
-        self, const double* log_weights, const double* means, const double* factors
-    ) noexcept nogil:
-        """Once the factors are packed, take the rest. False if the mixture holds NaN."""
-        cdef Py_ssize_t c, j, k = self.k, d = self.d
-        cdef bint sound = True
-        for c in range(k):
-            self.constants[c] = (
-                self.log_determinants[0 if self.form == SHARED else c] - 0.5 * d * log(2 * M_PI)
-            )
-        for j in range(k * d):
-            self.means[j] = <real>means[j]
-            sound &= means[j] == means[j]
-        if self.form == SHARED:
-            self.whiten_means(means, factors)
-        if self.lines > k:
-            self.constants[k] = 0
-            for j in range(d):
-                self.constants[k] -= self.log_widths[j]
-        self.distances_only, self.offset = log_weights == NULL, -INFINITY
-        for c in range(self.lines):
-            self.constants[c] = self.constants[c] + log_weights[c] if log_weights else 0
-            self.offset = max(self.offset, self.constants[c])
-        for c in range(self.lines):
-            self.constants[c] -= self.offset
-            sound &= self.constants[c] <= 0
-        return sound
-
-    cdef inline real* factor(self, Py_ssize_t c) noexcept nogil:
-        return <real*>self.factors.data() + c * self.factor_size
-
-    cdef inline Component component(self, Py_ssize_t c) noexcept nogil:
-        cdef Py_ssize_t line = c % self.precisions.shape[0]
-        return Component(c, &self.means[c * self.d], &self.precisions[line, 0])
-
-    cdef void pack_factors(self, const double* factors, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t c
-        for c in range(1 if self.form == SHARED else self.k):
-            self.pack_factor(c, factors + c * step)
-
-    cdef void pack_factor(self, Py_ssize_t c, const double* given) noexcept nogil:
-        """Copy a factor, and find the log determinant of the rounded copy."""
-        cdef Py_ssize_t i, d = self.d
-        cdef real* factor = self.factor(c)
-        cdef double* diagonal = &self.workspaces[c * d]
-        if self.banded:
-            pack(given, d, TALL, factor)
-        elif has_matrices(self.form):
-            pack(given, d, PANEL, factor)
-        for i in range(d):
-            if has_matrices(self.form):
-                diagonal[i] = <real>fabs(given[i * d + i])
-            else:
-                diagonal[i] = factor[i] = <real>given[i if self.form == DIAGONAL else 0]
-        self.log_determinants[c] = log_product(diagonal, d, 1)
-
-    cdef void whiten_means(self, const double* means, const double* factor) noexcept nogil:
-        cdef Py_ssize_t c, i, j, d = self.d
-        cdef double* sums = self.workspaces.data()
-        cdef double value
-        for j in range(d):
-            value = 0
-            for c in range(self.k):
-                value += (means[c * d + j] - means[j]) / self.k
-            self.origin[j] = <real>(means[j] + value)
-        zero(sums, self.k * d)
-        for j in range(d):
-            for c in range(self.k):
-                value = means[c * d + j] - self.origin[j]
-                for i in range(j, d):
-                    sums[c * d + i] += value * <real>factor[j * d + i]
-        for i in range(self.k * d):
-            self.means[i] = <real>sums[i]
+cdef class Densities(Packed):
+    """The steps that take a tile from its rows to their responsibilities."""
 
     cdef inline void fill_lines(
         self, Tile tile, const Lanes* columns, Py_ssize_t first, int count, Form form, Py_ssize_t d
@@ -169,20 +16,24 @@ cdef class Densities:
         cdef real constants[GROUP]
         cdef real slopes[GROUP]
         cdef Lanes value
-        cdef Lanes* centred = tile.centred.data()
+        cdef Lanes* centred = tile.centred
         cdef Lanes* peak = tile.peak
         cdef Lanes* lines = &tile.table[first * VECTORS]
         cdef Py_ssize_t left = 0, vectors = tile.vectors
         cdef const real* means = &self.means[first * d]
         cdef const real* factors = self.factor(0 if form == SHARED else first)
+        cdef Ahead ahead = tile.ahead
+        cdef bint several = d > PANEL
         cdef int c, v
         for c in range(count):
             constants[c] = <real>self.constants[first + c]
             slopes[c] = -0.5 * factors[c * d] * factors[c * d] if form == ISOTROPIC else -0.5
         while left < vectors:
-            look_ahead(&tile.ahead)
+            look_ahead(&ahead)
             if form == FULL:
-                whiten(columns + left, d, means, factors, centred, sums, NULL)
+                whiten_strip(
+                    Strip(columns + left, means, centred, &sums[0], NULL, several), factors, d
+                )
             elif form == DIAGONAL:
                 squared_distances(columns + left, d, means, factors, count, sums)
             else:
@@ -195,22 +46,26 @@ cdef class Densities:
                     value = maximum(value, sums[c * STRIP + v])
                 peak[left + v] = value
             left += STRIP
+        tile.ahead = ahead
 
     cdef inline void fill_table(self, Tile tile, Form form, Py_ssize_t d) noexcept nogil:
         """Every component's log-densities. Callers pass constants, for the compiler to fold."""
         cdef const Lanes* columns = tile.by_columns()
-        cdef Py_ssize_t strip, first = 0
+        cdef Py_ssize_t first = 0
+        cdef Strip strip
         cdef int group = SMALL_GROUP if form == DIAGONAL else GROUP
         if form == SHARED and self.banded:
             whiten_wide(tile, self.origin.data(), self.factor(0), NULL)
-            columns = tile.whitened.data() + (round_up(d, TALL) - d) * VECTORS
+            columns = tile.whitened + (round_up(d, TALL) - d) * VECTORS
         elif form == SHARED:
-            for strip in range(tile.vectors // STRIP):
-                whiten(
-                    columns + strip * STRIP, d, self.origin.data(), self.factor(0),
-                    tile.centred.data(), NULL, tile.whitened.data() + strip * STRIP,
-                )
-            columns = tile.whitened.data() + (round_up(d, PANEL) - d) * VECTORS
+            strip = Strip(
+                columns, self.origin.data(), tile.centred, NULL, tile.whitened, True
+            )
+            while strip.columns < columns + tile.vectors:
+                whiten_strip(strip, self.factor(0), d)
+                strip.columns += STRIP
+                strip.whitened += STRIP
+            columns = tile.whitened
         while first + group <= self.k:
             self.fill_lines(tile, columns, first, group, form, d)
             first += group
@@ -226,22 +81,31 @@ cdef class Densities:
             line[v] = slope * line[v] + <real>self.constants[c]
             tile.peak[v] = maximum(tile.peak[v], line[v])
 
-    cdef void fill_line(self, Tile tile, Py_ssize_t c) noexcept nogil:
-        """One component's log-densities, under FULL."""
+    cdef inline void fill_each(
+        self, Tile tile, Py_ssize_t first, Py_ssize_t end, Py_ssize_t d
+    ) noexcept nogil:
+        cdef Py_ssize_t c
+        for c in range(first, end):
+            self.fill_lines(tile, tile.columns, c, 1, FULL, d)
+
+    cdef void fill_full(self, Tile tile, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+        """The log-densities of these components, under FULL."""
+        cdef Py_ssize_t c
         if self.banded:
-            clear(&tile.table[c * VECTORS], tile.vectors)
-            whiten_wide(tile, &self.means[c * self.d], self.factor(c), &tile.table[c * VECTORS])
-            self.finish_line(tile, c, -0.5)
+            for c in range(first, end):
+                clear(&tile.table[c * VECTORS], tile.vectors)
+                whiten_wide(tile, &self.means[c * self.d], self.factor(c), &tile.table[c * VECTORS])
+                self.finish_line(tile, c, -0.5)
         elif self.d == 1:
-            self.fill_lines(tile, tile.columns.data(), c, 1, FULL, 1)
+            self.fill_each(tile, first, end, 1)
         elif self.d == 2:
-            self.fill_lines(tile, tile.columns.data(), c, 1, FULL, 2)
+            self.fill_each(tile, first, end, 2)
         elif self.d == 3:
-            self.fill_lines(tile, tile.columns.data(), c, 1, FULL, 3)
+            self.fill_each(tile, first, end, 3)
         elif self.d == 4:
-            self.fill_lines(tile, tile.columns.data(), c, 1, FULL, 4)
+            self.fill_each(tile, first, end, 4)
         else:
-            self.fill_lines(tile, tile.columns.data(), c, 1, FULL, self.d)
+            self.fill_each(tile, first, end, self.d)
 
     cdef void fill_completed(self, Tile tile) noexcept nogil:
         cdef real* columns = <real*>tile.by_columns()
@@ -256,7 +120,7 @@ cdef class Densities:
             volumes[v], peak[v] = 0.0, -INFINITY
         for c in range(self.k):
             tile.completion.complete(tile.points, self.component(c), columns, <real*>volumes)
-            self.fill_line(tile, c)
+            self.fill_full(tile, c, c + 1)
             for v in range(tile.vectors):
                 if not self.distances_only:
                     tile.table[c * VECTORS + v] += volumes[v]
@@ -274,13 +138,11 @@ cdef class Densities:
             self.finish_line(tile, c, -0.5 * scale * scale)
 
     cdef void add_gaussians(self, Tile tile) noexcept nogil:
-        cdef Py_ssize_t c
         if self.completes:
             self.fill_completed(tile)
         elif self.form == FULL:
             tile.by_columns()
-            for c in range(self.k):
-                self.fill_line(tile, c)
+            self.fill_full(tile, 0, self.k)
         elif self.form == SHARED:
             self.fill_table(tile, SHARED, self.d)
         elif self.takes_rows():
@@ -293,7 +155,7 @@ cdef class Densities:
     cdef inline bint takes_rows(self) noexcept nogil:
         """Whether transposing a tile would cost more than the components could make up for."""
         return not has_matrices(self.form) and self.marginals is None and self.d >= max(
-            <Py_ssize_t>LONG_ROW, min(32 * self.k, <Py_ssize_t>LONGEST_STRIP)
+            <Py_ssize_t>LONG_ROW, min(48 * self.k, <Py_ssize_t>(16 * LONG_ROW))
         )
 
     cdef void add_background(self, Tile tile) noexcept nogil:
@@ -335,7 +197,7 @@ cdef class Densities:
 
     cdef void marginalize(self, Tile tile, Gaps gaps) noexcept nogil:
         """Replace the incomplete rows' log-densities by those of their observed columns."""
-        cdef real* table = <real*>tile.table.data()
+        cdef real* table = <real*>tile.table
         cdef real* scores
         cdef Lanes score
         cdef real peak

@@ -54,7 +54,7 @@ cdef inline void long_distances(Tile tile, Centres centres) noexcept nogil:
     """Fill a line of the table for each component with |scales (x - mean)|^2."""
     cdef Points points = tile.by_rows()
     cdef const real* rows[AT_ONCE]
-    cdef real* table = <real*>tile.table.data()
+    cdef real* table = <real*>tile.table
     cdef Py_ssize_t c, i, top = 0, k = centres.count
     while top < tile.rows:
         for i in range(AT_ONCE):

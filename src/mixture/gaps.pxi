@@ -81,6 +81,8 @@ cdef class Gaps:
     cdef vector[Lanes] spreads  # each group's C,
     cdef vector[Lanes] volumes  # and log det(2 pi C) / 2
     cdef vector[Lanes] z, pulls
+    cdef vector[Lanes] offsets  # z[M] for each row and group, one after another
+    cdef vector[Py_ssize_t] starts  # where each row has them
 
     def __cinit__(self, Marginals model, Py_ssize_t rows):
         self.model = model
@@ -92,6 +94,8 @@ cdef class Gaps:
         self.volumes.resize(model.groups)
         self.z.resize(model.d)
         self.pulls.resize(model.d)
+        self.offsets.resize(model.matrices * rows * model.groups * model.d + 1)
+        self.starts.resize(rows + 1)
 
     cdef void collect(self, Lanes* columns, Py_ssize_t rows) noexcept nogil:
         """Copy out a tile's incomplete rows, and put harmless values in their gaps."""
@@ -151,30 +155,48 @@ cdef class Gaps:
                     logs += self.model.log_variances[group * d + missing[i]]
             self.volumes[group] = 0.5 * logs + <real>(0.5 * m * log(2 * M_PI))
 
-    cdef const Lanes* fill(self, Py_ssize_t gap, Py_ssize_t group) noexcept nogil:
-        """z for the row in focus, with the conditional means in its gaps."""
-        cdef Py_ssize_t i, j, m = self.m, d = self.model.d, size = self.model.size
+    cdef inline Lanes* centre(self, Py_ssize_t gap, Py_ssize_t group) noexcept nogil:
+        """z for the row in focus, with zeros in its gaps."""
+        cdef Py_ssize_t j, d = self.model.d
         cdef const real* x = &self.values[gap * d]
-        cdef const int* missing = self.missing.data()
         cdef const Lanes* mean = &self.model.means[group * d]
-        cdef const Lanes* precision = &self.model.precisions[group * size]
-        cdef const Lanes* spread = &self.spreads[group * size]
         cdef Lanes* z = self.z.data()
-        cdef Lanes* pulls = self.pulls.data()
         for j in range(d):
             z[j] = x[j] - mean[j]
-        for i in range(m):
-            z[missing[i]] = 0.0
+        for j in range(self.m):
+            z[self.missing[j]] = 0.0
+        return z
+
+    cdef inline const Lanes* solve(self, Py_ssize_t gap, Py_ssize_t group) noexcept nogil:
+        """z with the conditional means in its gaps. Rows must come in order."""
+        cdef Py_ssize_t i, m = self.m, d = self.model.d, size = self.model.size
+        cdef const int* missing = self.missing.data()
+        cdef const Lanes* precision = &self.model.precisions[group * size]
+        cdef const Lanes* spread = &self.spreads[group * size]
+        cdef Lanes* z = self.centre(gap, group)
+        cdef Lanes* pulls = self.pulls.data()
+        cdef Lanes* offsets
         if self.model.matrices:
+            offsets = &self.offsets[self.starts[gap] + group * m]
+            self.starts[gap + 1] = self.starts[gap] + self.model.groups * m
             for i in range(m):
                 pulls[i] = dot(precision + missing[i] * d, 1, z, d)
             for i in range(m):
-                z[missing[i]] -= dot(spread + i * m, 1, pulls, m)
+                z[missing[i]] = offsets[i] = 0.0 - dot(spread + i * m, 1, pulls, m)
+        return z
+
+    cdef inline const Lanes* fill(self, Py_ssize_t gap, Py_ssize_t group) noexcept nogil:
+        """What `solve` found."""
+        cdef Lanes* z = self.centre(gap, group)
+        cdef Py_ssize_t i
+        if self.model.matrices:
+            for i in range(self.m):
+                z[self.missing[i]] = self.offsets[self.starts[gap] + group * self.m + i]
         return z
 
     cdef Lanes squared_distance(self, Py_ssize_t gap, Py_ssize_t group) noexcept nogil:
         cdef Py_ssize_t j, p, d = self.model.d, singly = d % PANEL if self.model.matrices else d
-        cdef const Lanes* z = self.fill(gap, group)
+        cdef const Lanes* z = self.solve(gap, group)
         cdef const Lanes* factor = &self.model.factors[group * self.model.size]
         cdef Lanes panel[PANEL]
         cdef Lanes projection, result = 0.0

@@ -7,7 +7,7 @@ cdef class Moments(Tally):
     SHARED sums each component as DIAGONAL does, and all rows together as one more component
     with a full matrix; the pooled scatter is that less the scatter of the means.
     """
-    cdef Py_ssize_t step
+    cdef Py_ssize_t step, height  # of a matrix
     cdef bint wide
     cdef vector[real] centres
     cdef vector[double] first
@@ -19,11 +19,12 @@ cdef class Moments(Tally):
 
     def __cinit__(self, Form form, Py_ssize_t k, Py_ssize_t d):
         self.wide = d > max(10, WIDTH + WIDTH // 2)
-        self.step = round_up(d, PADDING if self.wide else 4)
+        self.step = round_up(d, PADDING)
+        self.height = self.step if self.wide else d
         self.centres.resize(self.weights.size() * self.step)
-        self.first.resize(self.centres.size())
-        self.second_size = self.second_at(k) + (self.step * self.step if form == SHARED else 0)
-        self.array = np.zeros(self.second_size + 8)
+        self.first.resize(self.centres.size() + WIDTH)  # `add_totals` runs over
+        self.second_size = self.second_at(k) + (self.step * self.height if form == SHARED else 0)
+        self.array = np.zeros(self.second_size + WIDTH + 8)
         self.second = <double*>round_up(<Py_ssize_t>data(self.array), 64)
         if self.wide and has_matrices(form):
             self.scaled.resize(self.step // WIDTH * LINE)
@@ -52,7 +53,7 @@ cdef class Moments(Tally):
         self.set_centres(centres)
 
     cdef inline Py_ssize_t second_at(self, Py_ssize_t c) noexcept nogil:
-        return c * self.step * (self.step if self.form == FULL else 1)
+        return c * self.step * (self.height if self.form == FULL else 1)
 
     cdef inline Sums sums(self, Py_ssize_t c) noexcept nogil:
         return Sums(
@@ -70,9 +71,13 @@ cdef class Moments(Tally):
 
     cdef void add_shares(self, Tile tile, Shares shares, Py_ssize_t c) noexcept nogil:
         cdef Sums sums = self.sums(c)
-        if self.wide and self.has_matrix(c):
+        cdef bint wide = self.wide and not (
+            tile.has_columns and tile.completion is None
+            and is_dense(shares, self.d, self.has_matrix(c))
+        )
+        if wide and self.has_matrix(c):
             add_wide(tile.by_rows(), self.scaled.data(), self.d, True, shares, sums)
-        elif self.wide:
+        elif wide:
             add_wide(tile.by_rows(), NULL, self.d, False, shares, sums)
         elif self.has_matrix(c):
             add_narrow(tile.by_columns(), self.d, True, shares, sums)

@@ -35,7 +35,7 @@ def labels(Densities model, rows, Py_ssize_t[::1] out):
     cdef Tile tile = model.workspace(rows, None)
     cdef Lanes* best = tile.scale
     cdef const Lanes* peak = tile.peak
-    cdef const Lanes* table = tile.table.data()
+    cdef const Lanes* table = tile.table
     cdef Py_ssize_t c, i, v
     expect(out.shape[0] == tile.X.n)
     with nogil:
@@ -55,7 +55,7 @@ def labels(Densities model, rows, Py_ssize_t[::1] out):
 def probabilities(Densities model, rows, real[:, ::1] out):
     """Write each row's responsibilities, keeping those that a fit would neglect."""
     cdef Tile tile = model.workspace(rows, None)
-    cdef Lanes* table = tile.table.data()
+    cdef Lanes* table = tile.table
     cdef Lanes share, mass
     cdef Py_ssize_t c, v, lines = model.lines
     expect(out.shape[0] == tile.X.n and out.shape[1] == lines)
@@ -77,7 +77,7 @@ def probabilities(Densities model, rows, real[:, ::1] out):
 def distances(Densities model, rows, real[:, ::1] out):
     """Write Mahalanobis distances. The model must have been made without weights."""
     cdef Tile tile = model.workspace(rows, None)
-    cdef real* table = <real*>tile.table.data()
+    cdef real* table = <real*>tile.table
     cdef Py_ssize_t c, i, k = model.k
     expect(out.shape[0] == tile.X.n and out.shape[1] == k and model.distances_only)
     with nogil:

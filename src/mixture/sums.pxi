@@ -3,6 +3,8 @@
 # float64. A centre near the component's mean keeps the later subtraction from cancelling.
 
 cdef enum:
+    SQUARE = 3 + REGISTERS // 32 * 2  # columns whose products fit in registers at once
+    MOST = 5  # on any target
     LINE = TILE_ROWS + 1  # odd, so that lines spread over the cache's sets
     PADDING = WIDTH + (<int>TALL > <int>WIDTH) * (TALL - WIDTH)  # the greater of the two
     STREAMS = 8  # long rows that are read side by side
@@ -29,10 +31,11 @@ cdef inline void add_square(
     const Lanes* columns, Py_ssize_t left, int size, bint matrix, Shares shares, Sums sums
 ) noexcept nogil:
     """The moments of `size` neighbouring columns, with their cross terms if `matrix`."""
-    cdef Lanes centred[4]
-    cdef Lanes first[4]
-    cdef Lanes second[4][4]
+    cdef Lanes centred[MOST]
+    cdef Lanes first[MOST]
+    cdef Lanes second[MOST][MOST]  # a diagonal takes the first row
     cdef Lanes share, weighted, weight = 0.0
+    cdef double* second_row
     cdef int a, i, j, v
     for i in range(size):
         first[i] = 0.0
@@ -47,57 +50,85 @@ cdef inline void add_square(
             first[i] += weighted
             for j in range(size):
                 if j == i or matrix and j < i:
-                    second[i][j] += weighted * centred[j]
+                    second[i * matrix][j] += weighted * centred[j]
     if left == 0:
         sums.weight[0] += total(weight)
-    for i in range(size):
-        sums.first[left + i] += total(first[i])
-        for j in range(size):
-            if j == i or matrix and j < i:
-                sums.second[matrix * (left + i) * sums.step + left + j] += total(second[i][j])
+    add_totals(sums.first + left, first, size)
+    if not matrix:
+        add_totals(sums.second + left, second[0], size)
+        return
+    second_row = sums.second + left * (sums.step + 1)
+    add_totals(second_row, second[0], 1)  # compilers would not unroll a loop
+    add_totals(second_row + sums.step, second[1], 2 * (size > 1))
+    add_totals(second_row + 2 * sums.step, second[2], 3 * (size > 2))
+    add_totals(second_row + 3 * sums.step, second[3], 4 * (size > 3))
+    add_totals(second_row + 4 * sums.step, second[4], 5 * (size > 4))
 
 
 cdef inline void add_cross_terms(
-    const Lanes* columns, Py_ssize_t top, Py_ssize_t left, Shares shares, Sums sums
+    const Lanes* columns, Py_ssize_t top, Py_ssize_t left, int height, Shares shares, Sums sums
 ) noexcept nogil:
-    """Two rows by four columns of the second moments, below the diagonal."""
-    cdef Lanes second[2][4]
-    cdef Lanes share, weighted
+    """`height` rows by SQUARE columns of the second moments, below the diagonal."""
+    cdef Lanes second[MOST][SQUARE]
+    cdef Lanes weighted[MOST]
+    cdef Lanes share, centred
     cdef int a, i, j, v
-    for i in range(2):
-        clear(second[i], 4)
+    for i in range(height):
+        clear(second[i], SQUARE)
     for a in range(shares.n_active):
         v = shares.active[a]
         share = shares.values[v] * shares.scale[v]
-        for i in range(2):
-            weighted = share * (columns[(top + i) * VECTORS + v] - sums.centre[top + i])
-            for j in range(4):
-                second[i][j] += weighted * (
-                    columns[(left + j) * VECTORS + v] - sums.centre[left + j]
-                )
-    for i in range(2):
-        for j in range(4):
-            sums.second[(top + i) * sums.step + left + j] += total(second[i][j])
+        for i in range(height):
+            weighted[i] = share * (columns[(top + i) * VECTORS + v] - sums.centre[top + i])
+        for j in range(SQUARE):
+            centred = columns[(left + j) * VECTORS + v] - sums.centre[left + j]
+            for i in range(height):
+                second[i][j] += weighted[i] * centred
+    for i in range(height):
+        add_totals(sums.second + (top + i) * sums.step + left, second[i], SQUARE)
+
+
+cdef inline Py_ssize_t add_rows(
+    const Lanes* columns, Py_ssize_t top, int height, bint matrix, Shares shares, Sums sums
+) noexcept nogil:
+    cdef Py_ssize_t block
+    add_square(columns, top, height, matrix, shares, sums)
+    if matrix:
+        for block in range(top // SQUARE):
+            add_cross_terms(columns, top, block * SQUARE, height, shares, sums)
+    return height
 
 
 cdef inline void add_narrow(
     const Lanes* columns, Py_ssize_t d, bint matrix, Shares shares, Sums sums
 ) noexcept nogil:
     """Moments for few columns: lanes run across rows."""
-    cdef Py_ssize_t top, left = 0
-    while left < d:
-        if d - left == 1:
-            add_square(columns, left, 1, matrix, shares, sums)
-        elif d - left == 2:
-            add_square(columns, left, 2, matrix, shares, sums)
-        elif d - left == 3:
-            add_square(columns, left, 3, matrix, shares, sums)
-        else:
-            add_square(columns, left, 4, matrix, shares, sums)
-        if matrix:
-            for top in range(left + 4, d, 2):
-                add_cross_terms(columns, top, left, shares, sums)
-        left += 4
+    cdef Py_ssize_t top = 0
+    cdef int side = SQUARE + (SQUARE < 4 and not matrix)
+    while d - top >= side:
+        top += add_rows(columns, top, side, matrix, shares, sums)
+    if d - top == 1:
+        add_rows(columns, top, 1, matrix, shares, sums)
+    elif d - top == 2:
+        add_rows(columns, top, 2, matrix, shares, sums)
+    elif side > 3 and d - top == 3:
+        add_rows(columns, top, 3, matrix, shares, sums)
+    elif side > 4 and d - top == 4:
+        add_rows(columns, top, 4, matrix, shares, sums)
+
+
+cdef inline bint is_dense(Shares shares, Py_ssize_t d, bint matrix) noexcept nogil:
+    """Whether `add_narrow`, on whole vectors, takes fewer operations than `add_wide`, on rows."""
+    cdef Py_ssize_t a, rows = 0, vectors = round_up(d, PADDING) // WIDTH
+    if d > 4 * WIDTH:
+        return False
+    for a in range(shares.n_active):
+        rows += count_bits(less_bits(0.0, shares.values[shares.active[a]]))
+    if matrix:
+        return (shares.n_active + 4) * d * (d + 3) * 5 // 8 < (rows + 4) * (
+            (d + WIDTH) * vectors // 2 + 5 * vectors + 6
+        )
+    return (shares.n_active + 6) * 3 * d < (rows + 4) * (4 * vectors + 6)
 
 
 cdef inline Py_ssize_t list_rows(
@@ -184,9 +215,13 @@ cdef inline Listed part_of(Listed listed, Py_ssize_t first, Py_ssize_t end) noex
 
 
 cdef inline void gather(
-    Listed listed, Lanes* scaled, Py_ssize_t d, Py_ssize_t left, int width, bint matrix, Sums sums
+    Listed listed, Lanes* scaled, Py_ssize_t left, int width, Py_ssize_t values, bint matrix,
+    Sums sums,
 ) noexcept nogil:
-    """Sum first moments of `width` vectors. Write their part of Z, or else sum their squares."""
+    """Sum first moments of `width` vectors, which hold so many values of a row.
+
+    Write their part of Z, or else sum their squares.
+    """
     cdef Lanes centre[STRIP]
     cdef Lanes first[STRIP]
     cdef Lanes second[STRIP]
@@ -199,7 +234,7 @@ cdef inline void gather(
     for p in range(listed.count):
         x, root = listed.points.first + listed.rows[p] * listed.points.step, listed.roots[p]
         for v in range(width):
-            value = (load_first(x + (left + v) * WIDTH, d - (left + v) * WIDTH) - centre[v]) * root
+            value = (load_first(x + (left + v) * WIDTH, values - v * WIDTH) - centre[v]) * root
             first[v] += value * root
             if matrix:
                 scaled[(left + v) * LINE + p] = value
@@ -220,13 +255,16 @@ cdef inline void gather_rows(
     cdef Listed part
     while done < listed.count:
         part, left = part_of(listed, done, min(listed.count, done + at_once)), 0
+        while d - left * WIDTH >= STRIP * WIDTH:
+            gather(part, scaled, left, STRIP, STRIP * WIDTH, matrix, sums)
+            left += STRIP
         while right - left >= STRIP:
-            gather(part, scaled, d, left, STRIP, matrix, sums)
+            gather(part, scaled, left, STRIP, d - left * WIDTH, matrix, sums)
             left += STRIP
         if right - left == 2:
-            gather(part, scaled, d, left, 2, matrix, sums)
+            gather(part, scaled, left, 2, d - left * WIDTH, matrix, sums)
         elif right - left == 1:
-            gather(part, scaled, d, left, 1, matrix, sums)
+            gather(part, scaled, left, 1, d - left * WIDTH, matrix, sums)
         done += part.count
         if matrix:
             scaled += part.count

@@ -67,7 +67,7 @@ cdef class Tally:
                 )
 
     cdef void assign_tiles(self, Tile tile, const Matrix* given, bint labelled) noexcept nogil:
-        cdef Lanes* table = tile.table.data()
+        cdef Lanes* table = tile.table
         cdef Lanes miss
         cdef Py_ssize_t c, v
         clear(tile.peak, VECTORS)
@@ -92,7 +92,7 @@ cdef class Tally:
             for v in range(tile.vectors):
                 tile.table[v], tile.active[v] = 1.0, v
             self.add_shares(
-                tile, Shares(tile.table.data(), tile.weights, tile.active.data(), tile.vectors),
+                tile, Shares(tile.table, tile.weights, tile.active.data(), tile.vectors),
                 self.k,
             )
 

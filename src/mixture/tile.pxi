@@ -25,33 +25,36 @@ cdef class Tile:
     cdef Ahead ahead
     cdef bint has_columns, has_points  # each is loaded when it is first needed
     cdef Points points          # the data by rows,
-    cdef vector[Lanes] copies   # here if they cannot be read where they are
-    cdef vector[Lanes] columns  # the data, a line for each column
-    cdef vector[Lanes] table    # a line for each component: log-density, then exp(that - peak)
+    cdef Lanes* copies          # here unless they are read where they are
+    cdef Lanes* columns         # the data, a line for each column
+    cdef Lanes* table           # a line for each component: log-density, then exp(that - peak)
     cdef Lanes* peak            # each row's greatest log-density
     cdef Lanes* mass            # each row's sum of exp(log-density - peak)
     cdef Lanes* scale           # responsibility times row weight = table * scale
     cdef Lanes* weights
     cdef Lanes* deficit         # each row's sum of exp(log-density - peak) (peak - log-density)
     cdef Lanes* spare
-    cdef vector[Lanes] centred, whitened
+    cdef Lanes* centred
+    cdef Lanes* whitened
+    cdef vector[Lanes] memory   # behind all of those
     # For each component, the vectors in which some row has a responsibility, and their number.
     cdef vector[uint8_t] active
     cdef vector[int] n_active
 
     def __cinit__(self, Py_ssize_t k, Py_ssize_t d):
-        cdef Py_ssize_t padded = round_up(d, 16)
+        cdef Py_ssize_t padded = round_up(d, TALL)
         self.X.d, self.height = d, TILE_ROWS
-        self.columns.resize(padded * VECTORS)
-        clear(self.columns.data() + d * VECTORS, (padded - d) * VECTORS)
-        self.table.resize((k + 6) * VECTORS)  # the six single lines lie behind it
-        self.peak = &self.table[k * VECTORS]
+        self.memory.resize(
+            (k + 6 + d + padded) * VECTORS + padded * STRIP + room_for_points(TILE_ROWS, d)
+        )
+        self.table = self.memory.data()
+        self.peak = self.table + k * VECTORS
         self.mass, self.scale = self.peak + VECTORS, self.peak + 2 * VECTORS
         self.weights, self.deficit = self.peak + 3 * VECTORS, self.peak + 4 * VECTORS
-        self.spare = self.peak + 5 * VECTORS
-        self.copies.resize(room_for_points(TILE_ROWS, d))
-        self.centred.resize(padded * STRIP)
-        self.whitened.resize(padded * VECTORS)
+        self.spare, self.columns = self.peak + 5 * VECTORS, self.peak + 6 * VECTORS
+        self.centred = self.columns + d * VECTORS
+        self.whitened = self.centred + padded * STRIP
+        self.copies = self.whitened + padded * VECTORS
         self.active.resize(k * VECTORS)
         self.n_active.resize(k)
 
@@ -81,15 +84,16 @@ cdef class Tile:
 
     cdef Lanes* by_columns(self) noexcept nogil:
         if not self.has_columns:
-            load_columns(&self.X, self.start, self.columns.data())
+            load_columns(&self.X, self.start, self.columns)
             self.has_columns = True
-        return self.columns.data()
+        return self.columns
 
     cdef Points by_rows(self) noexcept nogil:
-        """A completion writes to these, so it gets a copy."""
+        """Short rows load faster from an aligned copy, and a completion writes to its own."""
         if not self.has_points:
             self.points = load_points(
-                &self.X, self.start, self.rows, self.copies.data(), self.completion is not None
+                &self.X, self.start, self.rows, self.copies,
+                self.has_columns and self.X.d <= BAND or self.completion is not None,
             )
             self.has_points = True
         return self.points

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from gmmcore._blocks import LEAST_WORK
@@ -29,25 +30,6 @@ class Arithmetic(NamedTuple):
     def kernel(self) -> Module:
         return load_mixture(self.precision)
 
-    def densities(
-        self, mixture: Mixture, gaps: bool, weighted: bool, threads: Threads
-    ) -> Densities:
-        """The kernel's copy. Unless `weighted`, it measures distances and has no background."""
-        layout, (k, d) = mixture.layout, mixture.means.shape
-        weights = box = precisions = None
-        if weighted:
-            weights = mixture.posterior.log_weights if mixture.posterior else mixture.all_weights
-            box = mixture.noise and mixture.noise.box
-        if gaps and completes(layout, k, d):
-            precisions = layout.lines(layout.precisions(mixture.precisions_cholesky, threads))
-            precisions = precisions.astype(self.precision, copy=False)
-        factors = layout.lines(mixture.precisions_cholesky)
-        densities = self.kernel.Densities(self.form, k, d, box, precisions)
-        if packed := one_by_one(factors):
-            threads.total(lambda c: densities.pack(c, factors[c]), k)
-        in_logs = bool(mixture.posterior)
-        return densities.load(weights, in_logs, mixture.means, factors, gaps, packed)
-
     def is_accurate(self, mixture: Mixture, threads: Threads) -> bool:
         check, lines, means = self.kernel.is_accurate, mixture.layout.lines, mixture.means
         covariances, factors = lines(mixture.covariances), lines(mixture.precisions_cholesky)
@@ -60,9 +42,32 @@ class Arithmetic(NamedTuple):
         return not threads.in_blocks(faults, len(means), 1)
 
 
+def _densities(
+    kernel: Module, form: Form, mixture: Mixture, gaps: bool, weighted: bool, threads: Threads
+) -> Densities:
+    """The kernel's copy. Unless `weighted`, it measures distances and has no background."""
+    layout, (k, d), posterior = mixture.family.layout, mixture.means.shape, mixture.posterior
+    weights = box = precisions = None
+    if weighted:
+        weights = posterior.log_weights if posterior else mixture.all_weights
+        box = mixture.noise and mixture.noise.box
+    if gaps and completes(layout, k, d):
+        precisions = layout.lines(layout.precisions(mixture.precisions_cholesky, threads))
+        precisions = precisions.astype("f" if kernel.SINGLE_PRECISION else "d", copy=False)
+    factors = layout.lines(mixture.precisions_cholesky)
+    densities = kernel.Densities(form, k, d, box, precisions)
+    if packed := one_by_one(factors):
+        threads.total(partial(_pack, densities, factors), k)
+    return densities.load(weights, posterior is not None, mixture.means, factors, gaps, packed)
+
+
+def _pack(densities: Densities, factors: Array, c: int) -> None:
+    densities.pack(c, factors[c])
+
+
 def one_by_one(matrices: Array) -> bool:
     """Whether each of several matrices is worth a task to itself, if only to be copied."""
-    return len(matrices) > 1 and 64 * matrices.size > LEAST_WORK * len(matrices)
+    return 16 * matrices.shape[1] > LEAST_WORK and len(matrices) > 1
 
 
 def completes(layout: Layout, k: int, d: int) -> bool:
@@ -73,6 +78,7 @@ def completes(layout: Layout, k: int, d: int) -> bool:
     return layout.correlated and d > min(max(24, 8 * k), 56)
 
 
+@cache
 def safest(layout: Layout) -> Arithmetic:
     """float64, with every row measured from each component's own mean."""
     return Arithmetic("float64", Form.FULL if layout.shared else layout.form)
@@ -80,18 +86,20 @@ def safest(layout: Layout) -> Arithmetic:
 
 def fastest(mixture: Mixture, rows: Rows, threads: Threads = SERIAL) -> Arithmetic:
     """float32 for float32 rows, and whitening once for "tied", where they lose no accuracy."""
-    layout, plain = mixture.layout, safest(mixture.layout)
+    layout = mixture.layout
+    plain = safest(layout)
     form = plain.form if rows.gaps or mixture.noise else layout.form
-    narrowest = rows.precision if len(rows) > limits.FEW_ROWS else "float64"
+    narrowest = rows.precision if len(rows.X) > limits.FEW_ROWS else "float64"
+    if narrowest == "float64" and form == plain.form:
+        return plain
     for arithmetic in Arithmetic(narrowest, form), Arithmetic("float64", form):
         if arithmetic == plain or arithmetic.is_accurate(mixture, threads):
             return arithmetic
     return plain
 
 
-def row_work(mixture: Mixture, rows: Rows, threads: Threads) -> float:
+def row_work(layout: Layout, k: int, d: int, rows: Rows, threads: Threads) -> float:
     """Roughly, the multiply-adds in one row's log-densities. Rows may lack their last columns."""
-    layout, (k, d) = mixture.layout, mixture.means.shape
     if not (rows.gaps and completes(layout, k, d)):
         return layout.work(k, d, rows.gaps)
 
@@ -133,8 +141,8 @@ def run_pass(
     layout, (k, d) = mixture.layout, mixture.means.shape
     arithmetic = safest(layout) if safely else fastest(mixture, rows, threads)
     kernel = arithmetic.kernel
-    densities = arithmetic.densities(mixture, rows.gaps, weighted, threads)
-    each = work * row_work(mixture, rows, threads)
+    densities = _densities(kernel, arithmetic.form, mixture, rows.gaps, weighted, threads)
+    each = work * row_work(layout, k, d, rows, threads)
 
     def run_block(block: Rows, place: slice) -> T:
         if (result := task(kernel, densities, block, place)) is None:
