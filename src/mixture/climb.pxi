@@ -3,6 +3,7 @@
 cdef double STANDSTILL = 1e5  # plain steps; if so many would gain under `tol`, the fit has settled
 cdef double GROWTH = 2        # the most that an extrapolation may outgrow the step before
 cdef double LONGEST = 1       # in standard deviations; EM makes longer moves well by itself
+cdef Py_ssize_t SWINGING = 8  # after so many setbacks pseudo-rows only rise, which ends a swing
 
 
 @cython.final
@@ -26,8 +27,9 @@ cdef class Climb:
     cdef double earlier[2]      # the two values of `bound` before this one
     cdef double weight
     # A prior that follows the fit can throw a plain step back, and extrapolating would keep up the
-    # swing. Each setback doubles the `pause`, in steps, before it may `resume`.
-    cdef Py_ssize_t pause, resume
+    # swing. Each large setback doubles the `pause`, in steps, before it may `resume`.
+    cdef Py_ssize_t setbacks, pause, resume
+    cdef vector[double] ratchet
     cdef readonly Py_ssize_t steps
     cdef readonly double bound      # the mean log-likelihood of `current`, or the variational bound
     cdef readonly double objective  # for each unit of weight
@@ -80,7 +82,8 @@ cdef class Climb:
         self.bound = self.earlier[0] = self.earlier[1] = bound
         self.objective, self.gain = -INFINITY, INFINITY
         self.history.clear()
-        self.resume, self.pause = 2, 1
+        self.setbacks, self.resume, self.pause = 0, 2, 1
+        self.current.ratchet = self.successor.ratchet = self.trial.ratchet = NULL
 
     def arrays(self, bint current):
         """The current mixture or its successor, whose matrices the next step overwrites."""
@@ -132,12 +135,22 @@ cdef class Climb:
         self.bound = self.statistics.log_likelihood / self.weight
         if self.expectation.entropy:
             self.bound = self.objective * self.weight
-        if self.objective < before - 2 * fabs(self.gain):
-            self.pause *= 2
-            self.resume = self.steps + self.pause
+        if self.objective < before:
+            self.set_back(before - self.objective)
         self.history.push_back(self.bound)
         self.steps += 1
         self.gain = self.expected_gain() if self.accelerated else self.bound - self.earlier[1]
+        return 0
+
+    cdef int set_back(self, double loss) except -1 nogil:
+        self.setbacks += 1
+        if self.steps >= self.resume and loss > 2 * fabs(self.gain):
+            self.pause *= 2
+            self.resume = self.steps + self.pause
+        if self.setbacks == SWINGING:
+            self.ratchet.clear()
+            self.ratchet.resize(self.current.shape.slots)
+            self.current.ratchet = self.successor.ratchet = self.trial.ratchet = self.ratchet.data()
         return 0
 
     cdef int plain_step(self) except -1 nogil:

@@ -27,6 +27,7 @@ cdef struct Mixture:
     double* weights      # for each line
     double* log_weights  # as the E-step takes them
     double* support      # for each covariance, the weight of the rows behind it
+    double* ratchet      # for each covariance, the most pseudo-rows that it has had; or NULL
     double* means
     double* covariances
     double* factors      # upper triangular (or diagonal) U, with U U' the precision
@@ -132,6 +133,7 @@ cdef class Arena:
 
     cdef Mixture mixture(self, Shape shape) noexcept:
         cdef Mixture mixture
+        mixture.ratchet = NULL
         mixture.shape, mixture.arena = shape, <void*>self
         mixture.weights, mixture.log_weights = self.take(shape.lines), self.take(shape.lines)
         mixture.support, mixture.means = self.take(shape.slots), self.take(shape.k * shape.d)

@@ -24,6 +24,8 @@ cdef class Shrinkage(Prior):
         for slot in range(estimate.shape.slots):
             if not lacking[slot]:
                 continue
+            if estimate.ratchet:
+                estimate.ratchet[slot] = lacking[slot]
             if pooled.empty():
                 self.pool(estimate, weight, pooled)
             own, covariance = estimate.support[slot], estimate.covariances + slot * size
@@ -68,7 +70,7 @@ cdef class Shrinkage(Prior):
             c = self.nearest(mixture, &self.piles[pile * shape.d]) % shape.slots
             rows[c] = max(rows[c] - self.excess[pile] / self.row_weight, min(rows[c], 1.0))
         for c in range(shape.slots):
-            rows[c] = max(self.enough - rows[c], 0.0)
+            rows[c] = max(self.enough - rows[c], mixture.ratchet[c] if mixture.ratchet else 0.0)
         return rows
 
     cdef Py_ssize_t nearest(self, const Mixture* mixture, const double* row) noexcept nogil:
