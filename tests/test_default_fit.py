@@ -10,7 +10,7 @@ from sklearn import datasets, metrics
 
 import gmmcore
 from gmmcore import BayesianGaussianMixture, GaussianMixture
-from gmmcore.mixture import search
+from gmmcore.mixture.search import strays
 
 
 def test_an_overlapping_pair_is_fitted_to_the_end():
@@ -85,9 +85,9 @@ def test_a_small_far_group_is_kept_however_many_columns(d, size):
 
 def test_unsampled_rows_of_wide_data_are_no_strays(monkeypatch):
     X, y = blobs(np.outer([0, 3, 7], np.ones(256)), 3300)
-    found, lowest_rows = [], search.lowest_rows
+    found, lowest_rows = [], strays.lowest_rows
     monkeypatch.setattr(
-        search, "lowest_rows", lambda *given: found.append(lowest_rows(*given)) or found[-1]
+        strays, "lowest_rows", lambda *given: found.append(lowest_rows(*given)) or found[-1]
     )
     assert same_partition(GaussianMixture(3, random_state=0).fit_predict(X), y)
     assert len(found[0]) == 0

@@ -3,7 +3,7 @@ from typing import Any, Protocol, Self, TypeAlias
 
 from gmmcore._threads import Threads
 from gmmcore._types import Array
-from gmmcore.mixture.em.priors import Conjugate
+from gmmcore.mixture.em.priors import Conjugate, Piles
 
 # Weights, log weights (None lets them follow from the weights), means, covariances and factors.
 Arrays: TypeAlias = tuple[Array, Any, Array, Array, Array]
@@ -66,7 +66,9 @@ class Ridge(Prior):
     def __init__(self, variances: Array, jitter: float) -> None: ...
 
 class Shrinkage(Prior):
-    def __init__(self, enough: float, row_weight: float, crowding: float) -> None: ...
+    def __init__(
+        self, enough: float, row_weight: float, ample: float, piles: Piles | None
+    ) -> None: ...
 
 class Constraint: ...
 
@@ -112,7 +114,6 @@ class Climb:
     def run(self, steps: int, left: int, tol: float, settle: bool, target: float) -> bool: ...
 
 class Moves:
-    skip: int
     prices: Array
     rivals: Array
     def __init__(
@@ -124,6 +125,8 @@ class Moves:
         floors: Array,
         steps: int,
         tol: float,
+        every_cut: bool,
+        background: float,
     ) -> None: ...
     def parts(self) -> Arrays: ...
     def examine(self, jobs: Array) -> None: ...

@@ -80,7 +80,7 @@ def bayesian_iteration(library: Library, X: Array, k: int) -> Timing:
     start = {"init_params": "random", "reg_covar": 1e-6, "random_state": 0}
     model = library.mixture.BayesianGaussianMixture(n_components=k, tol=0, **start)
     seconds, _ = time_per_step(lambda n: model.set_params(max_iter=n).fit(X), STEPS)
-    return Timing(seconds, model.score(X))
+    return Timing(seconds, model.lower_bound_ / len(X))
 
 
 def sampling(library: Library, X: Array, k: int) -> Timing:

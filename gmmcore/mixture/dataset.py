@@ -59,9 +59,9 @@ class Dataset:
         def find() -> tuple[Scales, Resolution | None]:
             sample = self.sample(threads)
             scales = sample.for_layout(layout, self.survey)
-            return scales, sample.resolution(
-                scales, layout, threads
-            ) if scales.floors.any() else None
+            if not scales.floors.any():
+                return scales, None
+            return scales, sample.resolution(scales, layout, threads)
 
         return self.remembered(layout.form, find)
 
@@ -113,7 +113,7 @@ class Dataset:
             wanted.family,
             ridge,
             resolution if k > 1 else None,  # a single Gaussian has nothing to collapse onto
-            weight / (sample.count * share / sample.share),
+            weight / (sample.independent * share / sample.share),
             shrink=wanted.conjugate is None,
             piles=piles,
         )

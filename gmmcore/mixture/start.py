@@ -15,6 +15,7 @@ from gmmcore.data import Rows, in_memory
 from gmmcore.mixture.components.families import FAMILIES
 from gmmcore.mixture.components.gaussian import Form
 from gmmcore.mixture.dataset import Dataset
+from gmmcore.mixture.em.constraints import Parts
 from gmmcore.mixture.em.loop import Run, maximize
 from gmmcore.mixture.em.problem import Problem
 from gmmcore.mixture.em.statistics import Statistics
@@ -41,7 +42,7 @@ class Starter:
         self, data: Dataset, wanted: Specification, problem: Problem, threads: Threads
     ) -> None:
         self.data, self.wanted, self.problem, self.threads = data, wanted, problem, threads
-        self.guided = not (wanted.last is wanted.given.means is wanted.labels is None)
+        self.guided = any(x is not None for x in (wanted.last, wanted.given.means, wanted.labels))
         self.searches = wanted.method == "auto" and not self.guided
         if self.searches:
             self.seed = whole_number(wanted.seed)
@@ -62,7 +63,7 @@ class Starter:
             if all(part is None for part in parts):
                 return start
             own = start.with_noise(None).weights, start.means, start.covariances
-            parts = parts._make(a if a is not None else b for a, b in zip(parts, own, strict=True))
+            parts = Parts(*(a if a is not None else b for a, b in zip(parts, own, strict=True)))
         return Mixture.of(wanted.family, *parts).with_noise(noise)  # type: ignore[arg-type]
 
     def _partition(self) -> Statistics:
@@ -105,7 +106,8 @@ class Starter:
     def search(self, wanted: Specification, progress: Progress) -> Search:
         """For this model, or for a plainer one that leads up to it."""
         data, threads, k, family = self.data, self.threads, wanted.k, wanted.family
-        problem, count = data.on_sample(wanted, self.problem, threads), data.sample(threads).count
+        problem = data.on_sample(wanted, self.problem, threads)
+        count = data.sample(threads).independent
         scales, d = data.scales(family.layout, threads)[0], data.source.n_features
         free = k * (d + 1) + family.n_parameters(k, d)
         tol = SETTINGS.precision * free / count

@@ -122,9 +122,8 @@ cdef class Climb:
     cdef int step(self, bint may_extrapolate) except -1 nogil:
         cdef double before = self.objective
         self.earlier[0], self.earlier[1] = self.earlier[1], self.bound
-        self.extrapolated = (
-            self.accelerated and may_extrapolate and self.steps >= self.resume and self.extrapolate()
-        )
+        may_extrapolate &= self.accelerated and self.steps >= self.resume
+        self.extrapolated = may_extrapolate and self.extrapolate()
         if not self.extrapolated and not self.plain_step():
             self.objective = -INFINITY
             return 0
@@ -213,7 +212,7 @@ cdef class Climb:
         return True
 
     cdef int trial_gains(self) except -1 nogil:
-        """Both as it is, and under the current mixture's priors, which are all that EM's step sees."""
+        """Under its own priors, and under the current ones, which are all that EM's step sees."""
         return self.objective * self.weight <= self.statistics.log_likelihood - max(
             self.maximization.penalty(&self.statistics, &self.trial, &self.trial),
             self.maximization.penalty(&self.statistics, &self.trial, &self.current),

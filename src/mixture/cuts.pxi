@@ -45,7 +45,7 @@ cdef class Cutter:
         return <real*>&self.columns[j * self.vectors]
 
     cdef bint part(self, Cut cut, const Mixture* whole) noexcept nogil:
-        """Write each row's side. The rows are centred on `whole`, the one Gaussian that fits them."""
+        """Write each row's side. The rows are centred on `whole`, the Gaussian of them all."""
         cdef Py_ssize_t j, v, furthest = self.furthest()
         cdef double* axis = self.axis.data()
         cdef double place
@@ -153,7 +153,7 @@ cdef class Cutter:
     cdef Threshold threshold(self, const Lanes* values, double floor) noexcept nogil:
         """Otsu's threshold on a histogram, with a pooled variance of at least `floor`.
 
-        An even cut explains much of any variance, so half the entropy of the sides counts against it.
+        An even cut explains much of any variance, so half the sides' entropy counts against it.
         """
         cdef double masses[BINS]
         cdef double moments[BINS]
@@ -184,13 +184,16 @@ cdef class Cutter:
             moment += moments[b]
             if masses[b] > 0 and below < 1 - 1e-6:
                 within = max(spread - moment * moment / (below * (1 - below)), floor, 1e-6 * spread)
-                clarity = (log(spread / within) + below * log(below) + (1 - below) * log(1 - below)) / 2
+                clarity = log(spread / within) + below * log(below) + (1 - below) * log(1 - below)
+                clarity /= 2
                 if clarity > best.clarity:
                     best = Threshold(least + (b + 1) * width, clarity)
         return best
 
 
-cdef void multiply(const Mixture* one, const double* x, bint transposed, double* out) noexcept nogil:
+cdef void multiply(
+    const Mixture* one, const double* x, bint transposed, double* out
+) noexcept nogil:
     """out = U x, or U'x, for the first factor of a mixture."""
     cdef Py_ssize_t i, d = one.shape.d
     zero(out, d)

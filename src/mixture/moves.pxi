@@ -82,7 +82,8 @@ cdef class Moves:
                 owner = runner_up = <real>densities.k
                 for c in range(densities.k):
                     value = tile.table[c * VECTORS + v]
-                    runner_up = if_less(first, value, owner, if_less(second, value, <real>c, runner_up))
+                    runner_up = if_less(second, value, <real>c, runner_up)
+                    runner_up = if_less(first, value, owner, runner_up)
                     owner = if_less(first, value, <real>c, owner)
                     second = maximum(second, minimum(first, value))
                     first = maximum(first, value)
@@ -132,7 +133,7 @@ cdef class Moves:
         return self.starts[c + 1] - self.starts[c]
 
     def examine(self, const Py_ssize_t[:, ::1] jobs):
-        """For each (component, price), find that SPLIT, or that RESPLIT and MERGE, with its parts."""
+        """For each (component, price), find the SPLIT, or the RESPLIT and MERGE, with parts."""
         cdef Py_ssize_t i, c, capacity = 1
         for i in range(jobs.shape[0]):
             c = jobs[i, 0]

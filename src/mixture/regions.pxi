@@ -96,7 +96,9 @@ cdef class Region:
         self.two.converge(self.steps, self.tol)
         return self.two.objective * self.weight
 
-    cdef double refit_pair(self, const Mixture* mixture, Py_ssize_t a, Py_ssize_t b) except? 0 nogil:
+    cdef double refit_pair(
+        self, const Mixture* mixture, Py_ssize_t a, Py_ssize_t b
+    ) except? 0 nogil:
         """The objective of two of a mixture's components, once they are fitted to the region."""
         cdef Mixture* pair = &self.two.successor
         cdef Py_ssize_t side, c, j, d = mixture.shape.d, size = mixture.shape.size
@@ -129,7 +131,8 @@ cdef Climb local_climb(Py_ssize_t k, Moves moves):
     """Variational bounds compare only at equal k, so there one Gaussian has an empty partner."""
     cdef bint variational = isinstance(moves.maximization, Variational)
     cdef Expectation expectation = Expectation.__new__(
-        Expectation, moves.mixture.shape.form, 2 if variational else k, moves.negligible, False, variational, None
+        Expectation, moves.mixture.shape.form, 2 if variational else k, moves.negligible, False,
+        variational, None,
     )
     expectation.make_room(None)
     return Climb.__new__(Climb, expectation, moves.maximization, k > 1 and not variational)

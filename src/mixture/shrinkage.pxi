@@ -54,7 +54,9 @@ cdef class Shrinkage(Prior):
                 work.resize(shape.size)
                 log_determinant = log_determinant_of(pooled.data(), shape, work.data())
             nats -= factor_coordinates(shape) / 2.0 * lacking[slot] / self.enough
-            nats += lacking[slot] * divergence(pooled.data(), log_determinant, mixture, slot, work.data())
+            nats += lacking[slot] * divergence(
+                pooled.data(), log_determinant, mixture, slot, work.data()
+            )
         return nats * self.row_weight
 
     cdef vector[double] pseudo_rows(self, const Mixture* mixture, double weight) noexcept nogil:
@@ -108,7 +110,9 @@ cdef class Shrinkage(Prior):
                 continue
             within, out[i] = out[i], out[i] * scale
             if left < wanted:
-                out[i] += (1 - left / wanted) / wanted ** (2.0 / shape.d) * (within + variance_of_means(mixture, i // shape.diagonal))
+                out[i] += (1 - left / wanted) / wanted ** (2.0 / shape.d) * (
+                    within + variance_of_means(mixture, i // shape.diagonal)
+                )
 
 
 cdef double variance_of_means(const Mixture* mixture, Py_ssize_t column) noexcept nogil:

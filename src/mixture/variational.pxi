@@ -82,14 +82,18 @@ cdef class Variational(Maximization):
         apply_constraints(self.constraint, out, previous)
         self.add_pseudo_rows(counts, out, statistics.rounding)
         cdef vector[double] sticks = self.concentrations(counts, k)
-        share_out(sticks.data(), &sticks[k] if self.process else NULL, k, out.weights, out.log_weights)
+        share_out(
+            sticks.data(), &sticks[k] if self.process else NULL, k, out.weights, out.log_weights
+        )
         for c in range(k):
             out.log_weights[c] += blur(
                 self.mean_precision + counts[c], out.support[c % shape.slots], shape.d
             )
         return find_factors(out)
 
-    cdef void add_pseudo_rows(self, const double* counts, Mixture* out, double* shift) noexcept nogil:
+    cdef void add_pseudo_rows(
+        self, const double* counts, Mixture* out, double* shift
+    ) noexcept nogil:
         cdef const Shape* shape = &out.shape
         cdef Py_ssize_t c, j, d = shape.d
         cdef double* covariance

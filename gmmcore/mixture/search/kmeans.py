@@ -43,7 +43,7 @@ def partitions(
         X = ((filled.X - sample.centre) / deviations).astype(filled.dtype, copy=False)
         problem = Problem(Rows(X, row_weights), k, family, ones, ones * np.inf, fixed=fixed)
         # A nat in all, were the balls as wide as k of them must be to fill the space.
-        nat = (scales.units / deviations**2).sum() / d / k ** (2 / d) / NARROW / sample.count
+        nat = (scales.units / deviations**2).sum() / d / k ** (2 / d) / NARROW / sample.independent
         search = Search(problem, standard, nat, nat, inner, progress, thorough=False)
         rng = np.random.default_rng((*seed, number))
         means = X[greedy_seeds(search.rows, k, rng, inner or SERIAL)].astype(np.float64)

@@ -98,7 +98,7 @@ class Moves:
         return self._apply(sum(moves, ())) if moves else None
 
     def hopeful(self, margin: float) -> list[tuple[Mixture, float]]:
-        """Mixtures, one move away, that may gain once all components adjust; and what each loses."""
+        """Mixtures one move away that may gain once all components adjust; and each one's price."""
         most = SETTINGS.trials
         singles: list[Move] = [(change,) for change in self.resplits[:most]]
         singles += [
@@ -159,7 +159,8 @@ class Moves:
         for index in range(1 if mixture.layout.shared else 3):
             arrays[index] = arrays[index].copy()
             arrays[index][filled] = parts[index].reshape(N_PARTS * k, *arrays[index].shape[1:])[new]
-        moved = Mixture(mixture.family, weights, *arrays, mixture.noise)  # type: ignore[arg-type]
+        means, covariances, factors = arrays
+        moved = Mixture(mixture.family, weights, means, covariances, factors, mixture.noise)
         # A Dirichlet process favours its first sticks.
         return moved.select(np.argsort(-weights, kind="stable")) if self.may_prune else moved
 

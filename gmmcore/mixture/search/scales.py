@@ -38,7 +38,7 @@ class Sample(NamedTuple):
     rows: Rows
     filled: Rows  # with guesses in their gaps
     share: float  # of the data's rows that were drawn
-    count: float  # the number of independent rows that these are
+    independent: float  # the number of independent rows that these are
     centre: Array
     scales: Scales
     piles: Piles | None

@@ -70,7 +70,7 @@ class Search:
     def _pliancy(self, mixture: Mixture) -> float:
         """What its covariances can gain by picking rows that suit them.
 
-        That is up to a nat for each parameter (AIC), for one with just enough rows not to be shrunk.
+        That is up to a nat for each parameter (AIC), with just enough rows not to be shrunk.
         """
         if (shrinkage := self.problem.shrinkage) is None or mixture.layout.shared:
             return 0

@@ -150,7 +150,7 @@ def _rescaled(
     return stream._replace(
         ridge=posed.negligible,
         resolution=resolution if wanted.k > 1 else None,
-        rows=sample.count / sample.share if whole else stream.rows,
+        rows=sample.independent / sample.share if whole else stream.rows,
     )
 
 
