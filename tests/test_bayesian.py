@@ -2,7 +2,9 @@ import numpy as np
 import oracles
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special, stats
 from sklearn import mixture
+from sklearn.metrics import adjusted_rand_score
 
 from gmmcore import BayesianGaussianMixture
 
@@ -10,13 +12,21 @@ X = oracles.draw(1500, *oracles.random_mixture(3, 3, "full", separation=6), "ful
 PRIOR_TYPES = ["dirichlet_process", "dirichlet_distribution"]
 COVARIANCE_PRIORS = {
     "full": 2 * np.eye(3),
-    "tied": np.eye(3),
     "diag": [1, 2, 3.0],
     "spherical": 2.0,
 }
 
 
+def log_density(model):
+    """Of X, under the model's point estimates."""
+    matrices = oracles.dense(model.covariances_, model.covariance_type, *model.means_.shape)
+    parts = zip(model.means_, matrices, strict=True)
+    table = np.column_stack([stats.multivariate_normal(*part).logpdf(X) for part in parts])
+    return special.logsumexp(table, axis=1, b=model.weights_)
+
+
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("family", COVARIANCE_PRIORS)
 @pytest.mark.parametrize("prior_type", PRIOR_TYPES)
 @pytest.mark.parametrize(
     ("init", "max_iter", "priors"), [("random", 7, True), ("kmeans", 300, False)]
@@ -42,12 +52,87 @@ def test_equal_to_scikit_learn_step_for_step(family, prior_type, init, max_iter,
     ours = BayesianGaussianMixture(**shared).fit(X)
     theirs = mixture.BayesianGaussianMixture(**shared).fit(X)
     for name in (name for name in vars(theirs) if name.endswith("_")):
-        wanted = np.squeeze(getattr(theirs, name))  # its bound for "tied" has a stray axis
+        wanted = np.asarray(getattr(theirs, name))
         assert np.shape(getattr(ours, name)) == wanted.shape, name
         assert_allclose(getattr(ours, name), wanted, 1e-7, 1e-8, err_msg=name)
-    for other in (theirs, ours.to_sklearn(), BayesianGaussianMixture.from_sklearn(theirs)):
-        assert_allclose(other.score_samples(X), ours.score_samples(X), 1e-8)
+    imported = BayesianGaussianMixture.from_sklearn(theirs)
+    for other in (theirs, ours.to_sklearn(), imported):
         assert_allclose(other.predict_proba(X), ours.predict_proba(X), atol=1e-8)
+    for model in (ours, imported):
+        assert_allclose(model.score_samples(X), log_density(theirs), 1e-7)
+
+
+def expected_log_weights(concentrations):
+    if not isinstance(concentrations, tuple):
+        return special.digamma(concentrations) - special.digamma(concentrations.sum())
+    taken, left = special.digamma(concentrations) - special.digamma(sum(concentrations))
+    return taken + left.cumsum() - left
+
+
+@pytest.mark.filterwarnings("ignore::gmmcore.ConvergenceWarning")
+@pytest.mark.parametrize("prior_type", PRIOR_TYPES)
+def test_a_tied_step_is_the_conjugate_update(prior_type):
+    """The one Wishart prior counts once, where scikit-learn counts it for each component."""
+    centre, strength, freedom, scatter = np.array([1.0, 0, -1]), 0.3, 7, np.eye(3) + 0.5
+    before, after = (
+        BayesianGaussianMixture(
+            5,
+            covariance_type="tied",
+            weight_concentration_prior_type=prior_type,
+            mean_prior=centre,
+            mean_precision_prior=strength,
+            degrees_of_freedom_prior=freedom,
+            covariance_prior=scatter,
+            init_params="kmeans",
+            reg_covar=0,
+            max_iter=steps,
+            random_state=0,
+        ).fit(X)
+        for steps in (2, 3)
+    )
+    # The Wishart's own term is the same for every component, and cancels.
+    table = oracles.joint(X, np.ones(5), before.means_, before.covariances_, "tied")
+    table += expected_log_weights(before.weight_concentration_) - 3 / (2 * before.mean_precision_)
+    shares = special.softmax(table, axis=1)
+    assert_allclose(before.predict_proba(X), shares, atol=1e-10)
+
+    counts = shares.sum(axis=0)
+    means = (shares.T @ X + strength * centre) / (counts + strength)[:, None]
+    for share, mean in zip(shares.T, means, strict=True):
+        scatter = scatter + (share * (X - mean).T) @ (X - mean)
+        scatter += strength * np.outer(mean - centre, mean - centre)
+    assert after.degrees_of_freedom_ == pytest.approx(freedom + len(X))
+    assert_allclose(after.mean_precision_, strength + counts)
+    assert_allclose(after.means_, means)
+    assert_allclose(after.covariances_, scatter / (freedom + len(X)))
+    for model in (after, BayesianGaussianMixture.from_sklearn(after.to_sklearn())):
+        assert_allclose(model.score_samples(X), log_density(after))
+    assert_allclose(after.to_sklearn().predict_proba(X), after.predict_proba(X), atol=1e-10)
+
+
+@pytest.mark.parametrize("prior_type", PRIOR_TYPES)
+def test_the_density_integrates_to_one(family, prior_type):
+    few = oracles.blobs([[0], [9]], [40, 20])[0]
+    model = BayesianGaussianMixture(
+        5, covariance_type=family, weight_concentration_prior_type=prior_type, random_state=0
+    )
+    grid, step = np.linspace(-100, 100, 4001, retstep=True)
+    assert np.exp(model.fit(few).score_samples(grid[:, None])).sum() * step == pytest.approx(1)
+
+
+@pytest.mark.parametrize("prior_type", PRIOR_TYPES)
+@pytest.mark.parametrize(("size", "d"), [(400, 20), (12_000, 3)])
+def test_spare_components_fade_in_many_columns_and_on_many_rows(prior_type, size, d):
+    data, y = oracles.blobs(10 * np.eye(3, d), size)
+    model = BayesianGaussianMixture(7, weight_concentration_prior_type=prior_type, random_state=0)
+    assert adjusted_rand_score(y, model.fit_predict(data)) > 0.99  # a spare may keep one row
+    assert (model.weights_ > 0.01).sum() == 3
+    assert model.converged_
+
+
+def test_weights_that_sum_to_one_are_refused():
+    with pytest.raises(ValueError, match="sample_weight"):
+        BayesianGaussianMixture(3).fit(X, sample_weight=np.full(len(X), 1 / len(X)))
 
 
 @pytest.mark.parametrize("scale", [1e-8, 1])
