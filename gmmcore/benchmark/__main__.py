@@ -67,34 +67,41 @@ def prepare(options: argparse.Namespace) -> Array:
 
 
 def compare(name: str, path: str, k: int) -> dict[str, Any]:
-    ours, megabytes = isolated(measure, name, "gmmcore", path, k)
+    case = CASES[name]
+    if case.workload:
+        make, n, d, k = case.workload
+        np.save(path := str(Path(path).with_stem("generated")), make(n, d, k))
+    ours, megabytes = isolated(measure, case.run, "gmmcore", path, k)
     row = {"case": name, "ms": 1e3 * ours.seconds, "MB": megabytes}
-    agree = CASES[name].agree
-    if agree is None or find_spec("sklearn") is None:
+    run, library = case.rival
+    if case.agree is None or find_spec(library) is None:
         return row
     try:
-        theirs, megabytes = isolated(measure, name, "sklearn", path, k)
+        theirs, megabytes = isolated(measure, run, library, path, k)
     except (ValueError, MemoryError) as error:
         return row | {"scikit-learn failed": str(error)[:60]}
+    if library == "sklearn":
+        row |= {"scikit-learn ms": 1e3 * theirs.seconds, "scikit-learn MB": megabytes}
     return row | {
-        "scikit-learn ms": 1e3 * theirs.seconds,
-        "scikit-learn MB": megabytes,
         "speed-up": theirs.seconds / ours.seconds,
-        "same answer": agree(ours.answer, theirs.answer),
+        "same answer": case.agree(ours.answer, theirs.answer),
     }
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = parser().parse_args(arguments)
-    names = [name for name in CASES if options.only.lower() in name.lower()]
+    offered = [name for name, case in CASES.items() if not (options.data and case.workload)]
+    names = [name for name in offered if options.only.lower() in name.lower()]
     try:
         if not names:
-            raise ValueError(f"--only matches none of: {'; '.join(CASES)}")
+            raise ValueError(f"--only matches none of: {'; '.join(offered)}")
         X = prepare(options)
     except (OSError, EOFError, ValueError, TypeError) as error:
         parser().error(str(error))
     workload = f"{len(X):,} x {X.shape[1]}, {X.dtype}, k = {options.components}"
     table = Table(notes=["MB is peak memory beyond the data, results included."])
+    if any(CASES[name].workload for name in names):
+        table.notes.append("A row that names a shape generates its own table, in float64.")
     bar = Progress(sys.stderr.isatty(), "Timing", len(names), "row")
     with tempfile.TemporaryDirectory() as folder, bar:
         np.save(path := f"{folder}/X.npy", X)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -13,6 +14,7 @@ import gmmcore
 from gmmcore._types import Array
 from gmmcore.benchmark.measure import Timing, best_time, peak_megabytes, time_per_step
 
+FAMILIES = ("full", "tied", "diag", "spherical")
 STEPS = 5
 SOME_ROWS = 8000  # for the jobs whose time grows with the rows squared
 
@@ -29,9 +31,27 @@ class Library:
         self.textbook = {"algorithm": "em"} if name == "gmmcore" else {}
 
 
+Run = Callable[[Library, Array, int], Timing]
+
+
+class Workload(NamedTuple):
+    """A generated table of `n` rows, `d` columns and `k` groups."""
+
+    make: Callable[[int, int, int], Array]
+    n: int
+    d: int
+    k: int
+
+
 class Case(NamedTuple):
-    run: Callable[[Library, Array, int], Timing]
-    agree: Callable[[Any, Any], bool] | None  # given our answer and scikit-learn's, if it has one
+    run: Run
+    agree: Callable[[Any, Any], bool] | None  # given our answer and the rival's, if there is one
+    workload: Workload | None = None  # instead of the table that the command line describes
+    baseline: Run | None = None  # another run of gmmcore, as the rival instead of scikit-learn
+
+    @property
+    def rival(self) -> tuple[Run, str]:
+        return (self.baseline, "gmmcore") if self.baseline else (self.run, "sklearn")
 
 
 def planted(n: int, d: int, k: int, dtype: str = "float64", seed: int = 0) -> Array:
@@ -42,6 +62,17 @@ def planted(n: int, d: int, k: int, dtype: str = "float64", seed: int = 0) -> Ar
         shape = np.eye(d) + rng.standard_normal((d, d)) * 0.5 / np.sqrt(d)
         X[groups == group] = X[groups == group] @ shape + rng.standard_normal(d) * 2.5 / np.sqrt(d)
     return standardise(X).astype(dtype)
+
+
+def embeddings(n: int, d: int, k: int) -> Array:
+    """Distinct groups in many columns, each of which varies most along ten directions."""
+    rng = np.random.default_rng(0)
+    X, groups = rng.standard_normal((n, d)), rng.integers(k, size=n)
+    for group in range(k):
+        rows = np.flatnonzero(groups == group)
+        X[rows] += rng.standard_normal((len(rows), 10)) @ rng.normal(0, 0.2, (10, d))
+        X[rows] += rng.normal(0, 0.5, d)
+    return standardise(X)
 
 
 def standardise(X: Array) -> Array:
@@ -67,6 +98,26 @@ def em_iteration(library: Library, X: Array, k: int, family: str, steps: int = S
 def default_fit(library: Library, X: Array, k: int, **arguments: Any) -> Timing:
     model = library.mixture.GaussianMixture(k, random_state=0, **arguments)
     return Timing(best_time(lambda: model.fit(X)).seconds, model.score(X))
+
+
+def held_out_fit(library: Library, X: Array, k: int) -> Timing:
+    """A shrunk covariance gives up likelihood on its own rows, so it is judged on others."""
+    model, cut = library.mixture.GaussianMixture(k, random_state=0), len(X) - len(X) // 5
+    return Timing(best_time(lambda: model.fit(X[:cut])).seconds, model.score(X[cut:]))
+
+
+def selection(library: Library, X: Array, k: int) -> Timing:
+    """The best of 36 models. The answer is its BIC, on the scale of a row's log-likelihood."""
+
+    def select() -> Any:
+        if library.name == "gmmcore":
+            return gmmcore.select_mixture(X, range(1, 10), FAMILIES, random_state=0).best
+        model = partial(library.mixture.GaussianMixture, random_state=0)
+        fits = (model(size, covariance_type=f).fit(X) for size in range(1, 10) for f in FAMILIES)
+        return min(fits, key=lambda fit: fit.bic(X))
+
+    seconds, best = best_time(select)
+    return Timing(seconds, -best.bic(X) / (2 * len(X)))
 
 
 def scoring(library: Library, X: Array, k: int, method: str, rows: int | None = None) -> Timing:
@@ -146,9 +197,23 @@ def as_likely(ours: float, theirs: float) -> bool:
 CASES: dict[str, Case] = {
     **{
         f"EM iteration, {family}": Case(partial(em_iteration, family=family), close)
-        for family in ("full", "tied", "diag", "spherical")
+        for family in FAMILIES
     },
     "default fit": Case(default_fit, as_likely),
+    "default fit, 2 threads over 1": Case(
+        partial(default_fit, n_threads=2), operator.eq, baseline=partial(default_fit, n_threads=1)
+    ),
+    **{
+        f"small fit, {n:,} x {d}, k = {k}": Case(default_fit, as_likely, Workload(planted, n, d, k))
+        for n, d, k in ((150, 4, 3), (1000, 10, 5), (9000, 4, 7))
+    },
+    "wide fit, full, 4,000 x 384, k = 8": Case(  # and 1,000 rows are held out
+        held_out_fit, as_likely, Workload(embeddings, 5000, 384, 8)
+    ),
+    "wide fit, diag, 5,000 x 3,000, k = 4": Case(
+        partial(default_fit, covariance_type="diag"), as_likely, Workload(embeddings, 5000, 3000, 4)
+    ),
+    "select_mixture, 250 x 3": Case(selection, as_likely, Workload(planted, 250, 3, 3)),
     **{
         method: Case(partial(scoring, method=method), close)
         for method in ("predict", "predict_proba", "score_samples", "bic")
@@ -186,8 +251,8 @@ CASES: dict[str, Case] = {
 }
 
 
-def measure(name: str, library_name: str, path: str, k: int) -> tuple[Timing, float]:
-    """A case's timing, and the megabytes that it needs beyond the data."""
+def measure(run: Run, library_name: str, path: str, k: int) -> tuple[Timing, float]:
+    """A run's timing, and the megabytes that it needs beyond the data."""
     library, X = Library(library_name), np.load(path)
     before = peak_megabytes()
-    return CASES[name].run(library, X, k), peak_megabytes() - before
+    return run(library, X, k), peak_megabytes() - before
