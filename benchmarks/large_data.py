@@ -8,7 +8,6 @@ import warnings
 
 import numpy as np
 import psutil
-from gmmcore.mixture.statistics import statistics
 
 import gmmcore
 from gmmcore._table import Table
@@ -16,6 +15,7 @@ from gmmcore._threads import SERIAL
 from gmmcore.benchmark.cases import common_start, planted
 from gmmcore.benchmark.measure import isolated, peak_megabytes, time_per_step
 from gmmcore.data import Rows
+from gmmcore.mixture.em.statistics import expected_statistics
 
 
 def iteration(data, start):
@@ -79,10 +79,8 @@ def dask_cluster():
         ]
         wait(data := dask.array.concatenate(parts).persist())
         spread_out = iteration(data, start)
-    model = gmmcore.GaussianMixture(**start, max_iter=0).fit(X[:1000])._parameters
-    sums = statistics(
-        Rows(X[:1000]), SERIAL, model.means, False, parameters=model, floor=np.ones(10)
-    )
+    model = gmmcore.GaussianMixture(**start, max_iter=0).fit(X[:1000])._mixture
+    sums = expected_statistics(Rows(X[:1000]), SERIAL, model, np.ones(10))
     return {
         "8 Dask chunks of 1,000,000 x 10, k = 12: an iteration, s": spread_out,
         "  over in-memory": spread_out / in_memory,
