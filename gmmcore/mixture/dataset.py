@@ -116,12 +116,14 @@ class Dataset:
             weight / (sample.independent * share / sample.share),
             shrink=wanted.conjugate is None,
             piles=piles,
+            observed=sample.observed,
         )
 
     def _conjugate(self, wanted: Specification, problem: Problem, threads: Threads) -> Conjugate:
         assert wanted.conjugate is not None
-        if self.survey.weight < 2 < self.survey.n:
-            raise too_light(self.survey.weight, "the priors are weighed against")
+        weight, n = self.survey.weight, self.survey.n
+        if weight < 2 < n or weight < min(SETTINGS.handful * wanted.k, n / SETTINGS.handful):
+            raise too_light(weight, "the priors are weighed against")
         layout = wanted.family.layout
         whole = one_group(self.source, threads, layout, (self.survey.low + self.survey.high) / 2)
         weight = whole.counts[0]

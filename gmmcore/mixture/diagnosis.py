@@ -23,7 +23,7 @@ def warn_about(result: Result, wanted: Specification) -> None:
             f"The fit did not converge in max_iter={wanted.max_iter} iterations. Raise max_iter "
             "or tol, continue with warm_start=True, or use fewer components.",
         )
-    if run.history and wanted.ridge is None and (findings := _findings(result)):
+    if run.history and wanted.ridge is None and (findings := _findings(result, wanted)):
         warn(DegenerateDataWarning, "The fit is valid, but " + " Also, ".join(findings))
 
 
@@ -38,7 +38,7 @@ def on_ties(result: Result) -> Array:
     return heaviest > mixture.weights * sample.rows.weight / 2
 
 
-def _findings(result: Result) -> list[str]:
+def _findings(result: Result, wanted: Specification) -> list[str]:
     mixture, data = result.run.mixture, result.data
     layout, (k, d), source = mixture.layout, mixture.means.shape, data.source
     constant, sample, findings = data.survey.high == data.survey.low, data.sample(SERIAL), []
@@ -47,7 +47,7 @@ def _findings(result: Result) -> list[str]:
     variances = layout.variances(mixture.covariances)
     added = result.problem.negligible[: variances.shape[1]] + JITTER * variances
     flat = (layout.precision_diagonals(mixture.precisions_cholesky) * added > 0.1) & ~constant
-    if flat.any():
+    if flat.any() and "covariances" not in wanted.fixed:
         c = int(flat.any(axis=1).argmax())
         who = "the shared covariance" if layout.shared else f"component {c}"
         findings.append(

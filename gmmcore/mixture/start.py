@@ -135,8 +135,10 @@ class Starter:
             mixture = self._from_partitions(search, [self._partition_by(guide)], as_is=True).mixture
         else:
             mixture = self._optimum(search, number).mixture
-        if wanted.conjugate:  # a Dirichlet process favours its first sticks
-            search = self.search(wanted, progress)
+        if wanted.conjugate:
+            # Variational steps favour large components so much that a group in pieces may be
+            # swallowed by another. And a Dirichlet process favours its first sticks.
+            mixture, search = search.thin(mixture), self.search(wanted, progress)
             mixture = search.improve_from(
                 mixture.select(np.argsort(-mixture.weights, kind="stable"))
             )

@@ -39,8 +39,9 @@ def describe_columns(const double[:, ::1] columns, Py_ssize_t fewest, double sha
     4. `grid_step`
     5. `densest` for runs of `fewest` gaps
     6. the same for runs that hold `share` of the values, if those are longer
+    7. the commonest value
     """
-    described = np.zeros((7, columns.shape[0]))
+    described = np.zeros((8, columns.shape[0]))
     cdef double[:, ::1] out = described
     cdef vector[double] values, gaps
     cdef const double* x
@@ -59,7 +60,8 @@ def describe_columns(const double[:, ::1] columns, Py_ssize_t fewest, double sha
                 mean += x[i] - x[n // 2]
                 squares += (x[i] - x[n // 2]) ** 2
                 run = run + 1 if i and x[i] == x[i - 1] else 1
-                longest = max(longest, run)
+                if run > longest:
+                    longest, out[7, j] = run, x[i]
                 if run == 1:
                     values.push_back(x[i])
             out[0, j], out[2, j], out[3, j] = x[n // 2], values.size(), longest

@@ -31,17 +31,20 @@ cdef class Resolution(Constraint):
 
     A Gaussian's likelihood is a product of regressions of each column on those before it. So the
     likeliest covariance keeps their slopes, and raises each residual variance by itself.
+
+    A column with a pile of equal values (NaN in `piles`, if it has none) is floored only as far as
+    a component can hold the pile.
     """
-    cdef vector[double] floors  # in that order
+    cdef vector[double] floors, piles
     cdef vector[Py_ssize_t] order
 
-    def __cinit__(self, const double[::1] floors, const Py_ssize_t[::1] order):
+    def __cinit__(self, floors, piles, const Py_ssize_t[::1] order):
         cdef Py_ssize_t i
-        expect(order.shape[0] == floors.shape[0])
+        self.floors, self.piles = listed(floors), listed(piles)
+        expect(<size_t>order.shape[0] == self.floors.size() == self.piles.size())
         for i in range(order.shape[0]):
-            expect(0 <= order[i] < floors.shape[0])
+            expect(0 <= order[i] < order.shape[0])
             self.order.push_back(order[i])
-            self.floors.push_back(floors[order[i]])
 
     cdef bint regress(self, const double* covariance, double* root) noexcept nogil:
         """The Cholesky root in this order: its diagonal has the residual deviations."""
@@ -55,15 +58,37 @@ cdef class Resolution(Constraint):
         cdef const Shape* shape = &estimate.shape
         cdef double* covariance
         cdef Py_ssize_t slot, i
+        cdef vector[double] floors
+        floors.resize(shape.width)
         for slot in range(shape.slots):
             covariance = estimate.covariances + slot * shape.size
+            for i in range(shape.width):
+                floors[i] = 0
+            for i in range(shape.d):
+                floors[i % shape.width] += self.floor(estimate, slot, i) * shape.width / shape.d
             if shape.size > shape.width:
-                self.raise_residuals(covariance, estimate.factors + slot * shape.size)
+                self.raise_residuals(covariance, floors, estimate.factors + slot * shape.size)
                 continue
             for i in range(shape.width):
-                covariance[self.order[i]] = max(covariance[self.order[i]], self.floors[i])
+                covariance[i] = max(covariance[i], floors[i])
 
-    cdef void raise_residuals(self, double* covariance, double* root) noexcept nogil:
+    cdef double floor(self, Mixture* estimate, Py_ssize_t slot, Py_ssize_t column) noexcept nogil:
+        """A value z deviations from a mean holds at most 1 / (1 + z²) of the rows (Cantelli)."""
+        cdef const Shape* shape = &estimate.shape
+        cdef double spread = variance(estimate, slot, column % shape.width)[0]
+        cdef double pile = self.piles[column], held = 0, shift
+        cdef Py_ssize_t c = slot
+        if pile != pile:
+            return self.floors[column]
+        while c < shape.k:
+            shift = estimate.means[c * shape.d + column] - pile
+            held = max(held, spread / (spread + shift * shift) if shift else 1.0)
+            c += shape.slots
+        return self.floors[column] * held * held
+
+    cdef void raise_residuals(
+        self, double* covariance, const vector[double]& floors, double* root
+    ) noexcept nogil:
         """The covariance is the sum of the outer squares of the root's rows: scale those up."""
         cdef Py_ssize_t i, j, d = self.order.size()
         cdef vector[double] row
@@ -71,7 +96,7 @@ cdef class Resolution(Constraint):
         if not self.regress(covariance, root):
             return
         for i in range(d):
-            growth = self.floors[i] / root[i * d + i] ** 2 - 1
+            growth = floors[self.order[i]] / root[i * d + i] ** 2 - 1
             if growth > 0:
                 row.assign(d, 0)
                 for j in range(i, d):

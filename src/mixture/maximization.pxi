@@ -85,7 +85,9 @@ cdef class Maximization:
         cdef Py_ssize_t empty, c, j, donor, column
         cdef double held, most, least = EMPTY * sum_of(out.weights, shape.k)
         for empty in range(shape.k):
-            if out.weights[empty] >= least or previous and previous.weights[empty] < sqrt(least):
+            if out.weights[empty] >= least:
+                continue
+            if previous and 0 < previous.weights[empty] < sqrt(least):
                 continue
             donor, column, most = 0, 0, -1
             for c in range(shape.k):

@@ -26,6 +26,7 @@ class Resolution(NamedTuple):
     """Each column's variance, given the columns before it in `order`, is at least its floor."""
 
     floors: Array
+    piles: Array  # where a floor is only for components at a pile, the pile's value; else NaN
     order: Array
 
     def for_kernel(self, kernel: Module) -> Any:

@@ -53,7 +53,10 @@ def check_definite(name: str, value: Data, layout: Layout, k: int, d: int) -> Ar
 
 
 def check_labels(name: str, value: Data, k: int, n: int) -> Array:
-    """Labels 0 to k - 1 as they are; any k others are numbered in sorted order. -1 is no label."""
+    """Labels 0 to k - 1 as they are; any k others are numbered in sorted order.
+
+    -1 is no label, unless it is needed to make up k.
+    """
     if np.shape(value) != (n,):
         raise InvalidParameterError(
             f"The parameter {name!r} should have the shape of {(n,)}, but got {np.shape(value)}."
@@ -63,7 +66,7 @@ def check_labels(name: str, value: Data, k: int, n: int) -> Array:
     except ValueError as error:
         raise InvalidParameterError(f"{error} -1 marks a row that has none.") from error
     values = labels.values.tolist()
-    classes = [value for value in values if value != UNLABELLED]
+    classes = [value for value in values if value != UNLABELLED or len(values) == k]
     if classes and labels.values.dtype.kind in "iu" and 0 <= classes[0] <= classes[-1] < k:
         return labels.values[labels.codes]
     if len(classes) != k:

@@ -35,7 +35,8 @@ def partitions(
     filled, family, d = sample.filled, FAMILIES["spherical"], len(sample.centre)
     ones, row_weights = np.ones(d), filled.each_weight() / filled.weight
     weights, variances = np.full(k, 1 / k), np.full(k, NARROW)
-    fixed, standard = Parts(covariances=variances[:1]), Scales(ones, ones, ones, 0 * ones, ones)
+    fixed = Parts(covariances=variances[:1])
+    standard = scales._replace(units=ones, floors=0 * ones)
     outer, inner = share_threads(threads, 2, 2 * len(filled) * family.layout.work(k, d))
 
     def attempt(number: int) -> list[Partition]:

@@ -10,6 +10,7 @@ import numpy as np
 from gmmcore._blocks import block_size
 from gmmcore._kernels import load_mixture
 from gmmcore._threads import Threads
+from gmmcore._types import Array
 from gmmcore.data import Rows
 from gmmcore.mixture.em.loop import lanes, step_work
 from gmmcore.mixture.em.problem import Problem, flat_arrays
@@ -46,8 +47,9 @@ class Moves:
         tol: float,
         thorough: bool,
         threads: Threads,
+        may_prune: bool = False,
     ):
-        self.mixture, self.may_prune = mixture, problem.conjugate is not None
+        self.mixture, self.may_prune = mixture, may_prune or problem.conjugate is not None
         rows, k = problem.source, problem.k
         assert isinstance(rows, Rows)
         X = scoring.imputed(rows, threads, mixture) if rows.gaps else rows.X
@@ -72,7 +74,9 @@ class Moves:
         rivals = priced.rivals.tolist()
         self.pairs = [(c, r) for c, r in enumerate(rivals) if c < r or rivals[r] != c]
         if self.may_prune:
-            self.pairs = [pair for pair in self.pairs if _overlap(mixture, *pair)]
+            labels = scoring.labels(rows, threads, mixture)
+            self.holders = set(np.unique(labels).tolist())  # the components that have rows
+            self.pairs = [pair for pair in self.pairs if _overlap(mixture, X, labels, pair)]
         jobs = np.array(
             [(c, RESPLIT if thorough else MERGE) for c, _ in self.pairs]
             + [(c, SPLIT) for c in range(k)]
@@ -85,16 +89,25 @@ class Moves:
         """Splits, ways to free a component, and fresh splits of pairs; each the best first."""
         split, merge, resplit, delete = self.prices.prices.tolist()
         splits = [Change(gain, (c,), _parts(c, HALVES, 2)) for c, gain in enumerate(split)]
-        frees = [Change(gain, (c,), ()) for c, gain in enumerate(delete)]
+        frees = [Change(gain, (c,), ()) for c, gain in enumerate(delete) if self._may_go(c)]
         frees += [Change(merge[c], (c, r), _parts(c, MERGED, 1)) for c, r in self.pairs]
         resplits = [Change(resplit[c], (c, r), _parts(c, RESHARED, 2)) for c, r in self.pairs]
         for changes in splits, frees, resplits:
-            changes.sort(reverse=True)
+            changes[:] = sorted((c for c in changes if c.gain > -np.inf), reverse=True)
         return splits, frees, resplits
+
+    def _may_go(self, c: int) -> bool:
+        return not self.may_prune or c not in self.holders or any(c in p for p in self.pairs)
 
     def sure(self, margin: float) -> Mixture | None:
         """The mixture after all the moves that gain as they are."""
         moves = self._sure_moves(self.splits, self.frees, self.resplits, margin)
+        return self._apply(sum(moves, ())) if moves else None
+
+    def thinned(self, refund: float) -> Mixture | None:
+        """The mixture after the merges that lose less than `refund`."""
+        merges = [free._replace(gain=free.gain + refund) for free in self.frees if free.new]
+        moves = self._sure_moves([], [], merges, 0)
         return self._apply(sum(moves, ())) if moves else None
 
     def hopeful(self, margin: float) -> list[tuple[Mixture, float]]:
@@ -117,8 +130,7 @@ class Moves:
 
     def _in_use(self, free: Change) -> bool:
         posterior = self.mixture.posterior
-        overlaps = any(free.old[0] in pair for pair in self.pairs)
-        return posterior is not None and overlaps and posterior.counts[list(free.old)].min() > 0.5
+        return posterior is not None and posterior.counts[list(free.old)].min() > 0.5
 
     def _sure_moves(
         self, splits: list[Change], frees: list[Change], resplits: list[Change], margin: float
@@ -165,13 +177,22 @@ class Moves:
         return moved.select(np.argsort(-weights, kind="stable")) if self.may_prune else moved
 
 
-def _overlap(mixture: Mixture, a: int, b: int) -> bool:
-    """Whether the lighter of two components has its mean within reach of the heavier."""
-    heavier = max(a, b, key=mixture.weights.__getitem__)
-    factor = mixture.layout.select(mixture.precisions_cholesky, np.array(heavier))
-    shift = mixture.means[a] - mixture.means[b]
-    whitened = shift @ factor if mixture.layout.correlated else shift * factor
-    return bool(np.square(whitened).sum() < SETTINGS.apart**2)
+def _overlap(mixture: Mixture, X: Array, labels: Array, pair: tuple[int, int]) -> bool:
+    """Whether two components' rows lie within reach of each other, along the line between them.
+
+    A posterior's covariances would not tell: the prior widens them.
+    """
+    factor = mixture.layout.select(mixture.precisions_cholesky, np.array(pair[0]))
+    groups = [X[labels == c] - mixture.means[pair[0]] for c in pair]
+    if not all(map(len, groups)):
+        return False
+    whitened = [Z @ factor if mixture.layout.correlated else Z * factor for Z in groups]
+    means = [Z.mean(axis=0) for Z in whitened]
+    shift = means[0] - means[1]
+    scatter = np.concatenate([Z - mean for Z, mean in zip(whitened, means, strict=True)])
+    by_chance = np.square(scatter).sum() / (len(groups[0]) * len(groups[1]))
+    spread = max(np.var(Z @ shift) for Z in whitened)
+    return bool((shift @ shift - by_chance) * (shift @ shift) <= SETTINGS.apart**2 * spread)
 
 
 def _parts(c: int, first: int, count: int) -> tuple[int, ...]:

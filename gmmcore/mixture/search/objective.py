@@ -34,11 +34,13 @@ def penalised_problem(
     row_weight: float,
     shrink: bool,
     piles: Piles | None = None,
+    observed: float = 1.0,
 ) -> Problem:
     layout = family.layout
     priors: tuple[Prior, ...] = (Ridge(ridge, JITTER * layout.correlated),)
     if shrink:
         enough = SETTINGS.enough * rows_needed(layout, k, source.n_features)
+        enough /= observed ** (SETTINGS.gaps if layout.correlated else 1)
         priors = (Shrinkage(enough, row_weight, SETTINGS.ample * enough, piles), *priors)
     constraints = () if resolution is None else (resolution,)
     return Problem(source, k, family, _widths(survey), ridge, priors, constraints)

@@ -29,6 +29,7 @@ class Scales(NamedTuple):
     dense: Array  # where the column is densest
     ridge: Array
     floors: Array  # below which a Gaussian would only fit the rounding, or a pile of equal values
+    piles: Array  # the value of that pile, or NaN
     on_grid: Array  # whether the column's values are evenly spaced
 
 
@@ -43,13 +44,21 @@ class Sample(NamedTuple):
     scales: Scales
     piles: Piles | None
 
+    @property
+    def observed(self) -> float:
+        """The share of the values that are not missing."""
+        if not self.rows.gaps:
+            return 1.0
+        return float(np.average(np.isfinite(self.rows.X).mean(axis=1), weights=self.rows.weights))
+
     def for_layout(self, layout: Layout, survey: Survey) -> Scales:
         """One variance for all columns has one scale. Constant columns have no say in it."""
         varying = survey.high > survey.low
         if layout.form != Form.ISOTROPIC or not varying.any():
             return self.scales
-        units, _, ridge, floors = (np.full(len(v), v[varying].mean()) for v in self.scales[:4])
-        return Scales(units, units, ridge, floors, self.scales.on_grid)
+        units, _, ridge = (np.full(len(v), v[varying].mean()) for v in self.scales[:3])
+        floors = self.scales.floors / varying.mean()
+        return self.scales._replace(units=units, dense=units, ridge=ridge, floors=floors)
 
     def resolution(self, scales: Scales, layout: Layout, threads: Threads) -> Resolution:
         """The floors as a constraint, which the one Gaussian of all the rows would meet."""
@@ -60,8 +69,7 @@ class Sample(NamedTuple):
             covariance.flat[:: len(order) + 1] += scales.ridge + JITTER * covariance.diagonal()
             residuals = FULL.factors(covariance.take(order, 0).take(order, 1)).diagonal() ** -2
             covariance = residuals[order.argsort()]
-        most = covariance.mean() if layout.form == Form.ISOTROPIC else covariance
-        return Resolution(np.minimum(scales.floors, most), order)
+        return Resolution(np.minimum(scales.floors, covariance), scales.piles, order)
 
 
 def rows_needed(layout: Layout, k: int, d: int) -> int:
@@ -89,7 +97,13 @@ def take_sample(source: Source, survey: Survey, k: int, size: int, threads: Thre
     centre, scales = _measure(rows, survey, drawn)
     if scales.on_grid.all():  # equal rows are to be expected, and are not copies of one
         return Sample(rows, filled, share, drawn, centre, scales, None)
-    return Sample(rows, filled, share, len(rows), centre, scales, _piles(filled, scales))
+    piles = _piles(filled, scales)
+    weights = rows.each_weight()
+    if piles is not None:
+        weights = np.sort(weights)
+        weights[::-1][: len(piles.excess)] -= piles.excess
+    effective = weights.sum() ** 2 / np.square(weights).sum()  # Kish's
+    return Sample(rows, filled, share, effective, centre, scales, piles)
 
 
 def _piles(rows: Rows, scales: Scales) -> Piles | None:
@@ -109,7 +123,7 @@ def _measure(rows: Rows, survey: Survey, drawn: float) -> tuple[Array, Scales]:
     described = load_mixture("float64").describe_columns(
         columns, SETTINGS.handful, SETTINGS.dense_share
     )
-    centre, variances, values, most_equal, step, narrowest, densest = described
+    centre, variances, values, most_equal, step, narrowest, densest, commonest = described
     width = survey.high - survey.low
     if values.min() < 2:  # the whole range stands in for a spread, and in a constant column 1
         unseen = values < 2
@@ -118,18 +132,20 @@ def _measure(rows: Rows, survey: Survey, drawn: float) -> tuple[Array, Scales]:
     ridge = np.maximum(SETTINGS.ridge * np.minimum(variances, narrowest), 1e-290)
     dense = densest.clip(1e-30 * variances, variances)
     if drawn - values.min() < SETTINGS.handful:  # no ties to speak of
-        return centre, Scales(variances, dense, ridge, np.zeros(len(ridge)), width == 0)
+        return centre, Scales(variances, dense, ridge, 0 * ridge, np.nan * ridge, width == 0)
 
     tied = (drawn - values >= SETTINGS.handful) & (values > 1)
     on_grid = tied & (step > 0)
-    # A pile of equal values is as wide as makes it no denser than the others are anywhere.
+    # A pile of equal values is as wide as makes it no denser than the others are anywhere, but
+    # no wider than they are there.
     pile = np.maximum(most_equal / len(rows), rows.weights.max() / rows.weights.sum())
     odds = pile / np.maximum(1 - pile, 1 / drawn) * (pile * values >= 2 * SETTINGS.enough)
-    piled = np.where(on_grid, 0, np.minimum(odds * np.sqrt(densest), width))
+    piled = np.where(on_grid, 0, np.minimum(odds.clip(max=1) * np.sqrt(densest), width))
     floors = np.square(np.maximum(SETTINGS.resolution * abs(step), piled) * tied)
     floors[floors < ridge] = 0
     units, dense = np.maximum(variances, floors), np.maximum(dense, floors)
-    return centre, Scales(units, dense, ridge, floors, on_grid | (width == 0))
+    piles = np.where(piled > SETTINGS.resolution * abs(step), commonest, np.nan)
+    return centre, Scales(units, dense, ridge, floors, piles, on_grid | (width == 0))
 
 
 def balls(centres: Array, variances: Array) -> Mixture:

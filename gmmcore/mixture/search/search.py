@@ -95,6 +95,18 @@ class Search:
             best = better
         return best
 
+    def thin(self, mixture: Mixture) -> Mixture:
+        """Merge overlapping components as far as BIC would. Those that are freed stay, empty."""
+        (k, d), threads = mixture.means.shape, self.threads or SERIAL
+        count = mixture.family.n_parameters
+        free = d + 1 + count(k + 1, d) - count(k, d)
+        refund = free / 2 * -math.log(self.margin) * self.margin * self.rows.weight
+        while thinner := Moves(
+            self.problem, mixture, self.scales, self.tol, False, threads, may_prune=True
+        ).thinned(refund):
+            mixture = thinner
+        return mixture
+
     def improve_from(self, start: Mixture) -> Mixture:
         found = self.best_run([start])
         return start if found is None else self.improve(found).mixture

@@ -14,6 +14,9 @@ class Settings(NamedTuple):
     enough: int = 2
     # Times `enough` rows let the pooled correlations count in full; their noise is then small.
     ample: int = 4
+    # A row with gaps tells a matrix as much as the share of it that is there, to this power: two
+    # for the pairs of values that are seen, and two as each column's regression loses its others.
+    gaps: int = 5
     # The least deviation, in steps of a column's grid. A Gaussian this wide gains under 0.2% from
     # the grid; at half a step it would gain 1.4%, which BIC takes for groups.
     resolution: float = 0.6
@@ -52,7 +55,7 @@ class Settings(NamedTuple):
     wide: int = 100
     # Deviations between groups that the Bayesian model keeps apart, even where its vague default
     # prior makes a component too dear. The halves of a Gaussian lie under three apart.
-    apart: float = 5
+    apart: float = 4
     # Deviations within which two components sit on a saddle, where EM all but stops.
     twins: float = 0.3
 
