@@ -73,7 +73,9 @@ class Dataset:
     def problem(self, wanted: Specification, threads: Threads) -> Problem:
         """What the fit maximises, on all rows."""
         if wanted.ridge is None:
-            problem = self._penalised(wanted, self.source, self.survey.weight, threads, 1)
+            sample = self.sample(threads)  # if it is all the rows, it has them in a set order
+            rows = sample.rows if sample.share == 1 and not self.source.gaps else self.source
+            problem = self._penalised(wanted, rows, self.survey.weight, threads, 1)
         else:
             problem = plain_problem(self.source, self.survey, wanted.k, wanted.family, wanted.ridge)
         if wanted.noise:

@@ -23,7 +23,7 @@ from gmmcore.mixture.model import scoring
 from gmmcore.mixture.model.mixture import Mixture
 from gmmcore.mixture.search import kmeans, partitions
 from gmmcore.mixture.search.partitions import Partition
-from gmmcore.mixture.search.scales import balls
+from gmmcore.mixture.search.scales import balls, rows_needed
 from gmmcore.mixture.search.search import Search
 from gmmcore.mixture.search.settings import SETTINGS
 from gmmcore.mixture.search.strays import adopt_strays
@@ -128,7 +128,8 @@ class Starter:
             )
 
         d = len(sample.centre)
-        if layout.correlated and d > SETTINGS.wide:
+        short = sample.independent < SETTINGS.enough * rows_needed(layout, k, d) * (1 if layout.shared else k)
+        if layout.correlated and (d > SETTINGS.wide or (short and d >= SETTINGS.many_columns)):
             plainer, guide = self._guide("diag", number, progress)
             if not wanted.conjugate:
                 return self._likeliest(self._with_strays(plainer, guide))

@@ -4,8 +4,8 @@
 cdef class Shrinkage(Prior):
     """A covariance with fewer than `enough` rows is topped up with the pooled covariance P.
 
-    Each pseudo-row costs KL(N(0, P) || N(0, covariance)). Each covariance also pays back the half
-    a nat that a parameter gains by chance, as far as its own rows decide it.
+    Each pseudo-row costs KL(N(0, P) || N(0, covariance)). Each covariance also pays back what
+    it gains by chance.
     """
     cdef double enough, row_weight, ample
     cdef vector[double] piles, excess, units
@@ -43,21 +43,28 @@ cdef class Shrinkage(Prior):
     ) except? -1 nogil:
         cdef const Shape* shape = &mixture.shape
         cdef vector[double] pooled, work, lacking = self.pseudo_rows(reference, weight)
-        cdef double log_determinant = 0, nats = 0
+        cdef double log_determinant = 0, nats = 0, rows
         cdef Py_ssize_t slot
         for slot in range(shape.slots):
-            nats += factor_coordinates(shape) / 2.0
+            rows = (reference.weights[slot] if shape.slots > 1 else 1) * weight / self.row_weight
+            nats += self.chance(shape, max(rows, self.enough), lacking[slot])
             if not lacking[slot]:
                 continue
             if pooled.empty():
                 self.pool(reference, weight, pooled)
                 work.resize(shape.size)
                 log_determinant = log_determinant_of(pooled.data(), shape, work.data())
-            nats -= factor_coordinates(shape) / 2.0 * lacking[slot] / self.enough
             nats += lacking[slot] * divergence(
                 pooled.data(), log_determinant, mixture, slot, work.data()
             )
         return nats * self.row_weight
+
+    cdef double chance(self, const Shape* shape, double rows, double pseudo_rows) noexcept nogil:
+        """Half a nat a parameter, as far as its own rows decide it; and for a matrix the next
+        term in d / rows of the expected log-determinant."""
+        cdef double own = 1 - pseudo_rows / self.enough
+        cdef double crowding = shape.d / rows if has_matrices(shape.form) else 0
+        return factor_coordinates(shape) / 2.0 * own * (1 + crowding * (own - 2.0 / 3))
 
     cdef vector[double] pseudo_rows(self, const Mixture* mixture, double weight) noexcept nogil:
         """For each covariance. A pile counts as one row, and as the nearest component's."""
