@@ -10,11 +10,6 @@ from sklearn.metrics import adjusted_rand_score
 from gmmcore import DegenerateDataWarning, GaussianMixture, select_mixture
 
 mostly_shrunk = pytest.mark.filterwarnings("ignore:.*mostly shrinkage")
-merges = pytest.mark.xfail(
-    reason="The objective prefers two short groups as one with enough rows, and a single row.",
-    raises=AssertionError,
-    strict=True,
-)
 
 
 def far_groups(sizes, spreads, d=5):
@@ -60,7 +55,7 @@ def test_the_warning_for_wide_data_names_the_cure(family):
 
 
 @mostly_shrunk
-@pytest.mark.parametrize("size", [30, 60, pytest.param(90, marks=merges), 120])
+@pytest.mark.parametrize("size", [30, 60, 90, 120])
 def test_fresh_rows_are_labelled_like_the_training_rows(size):
     """Rows number from half the columns to twice as many, in the average group."""
     mixture = oracles.random_mixture(3, 60, "full", separation=8)

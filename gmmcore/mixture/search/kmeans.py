@@ -22,6 +22,7 @@ from gmmcore.mixture.search.scales import Sample, Scales
 from gmmcore.mixture.search.search import Search, share_threads
 
 NARROW = 1e-12  # a variance, in standard units
+UNUSED = 1e100  # the variances that do not matter: all, as they are fixed
 Seeds = tuple[int, ...]
 
 
@@ -42,7 +43,7 @@ def partitions(
     def attempt(number: int) -> list[Partition]:
         deviations = np.sqrt(scales.dense if number else scales.units)
         X = ((filled.X - sample.centre) / deviations).astype(filled.dtype, copy=False)
-        problem = Problem(Rows(X, row_weights), k, family, ones, ones * np.inf, fixed=fixed)
+        problem = Problem(Rows(X, row_weights), k, family, ones, UNUSED * ones, fixed=fixed)
         # A nat in all, were the balls as wide as k of them must be to fill the space.
         nat = (scales.units / deviations**2).sum() / d / k ** (2 / d) / NARROW / sample.independent
         search = Search(problem, standard, nat, nat, inner, progress, thorough=False)
