@@ -148,7 +148,9 @@ class Module(Protocol):
     def posterior_log_weights(
         self, concentrations: Array, mean_precisions: Array, freedom: Array, d: int
     ) -> Array: ...
-    def describe_columns(self, columns: Array, fewest: int, share: float) -> Array: ...
+    def describe_columns(
+        self, columns: Array, drawn: float, fewest: int, share: float
+    ) -> Array: ...
     Densities: type[Densities]
     Moments: type[Moments]
     Roster: type[Roster]

@@ -29,14 +29,14 @@ cdef double grid_step(const vector[double]& values, vector[double]& gaps) noexce
     return median if narrower <= last // 4 else -least
 
 
-def describe_columns(const double[:, ::1] columns, Py_ssize_t fewest, double share):
+def describe_columns(const double[:, ::1] columns, double drawn, Py_ssize_t fewest, double share):
     """For sorted columns, in which NaN comes last, a line each of:
 
     0. the median
     1. the variance
     2. the number of different values
     3. the most values that are equal
-    4. `grid_step`
+    4. `grid_step`, if at least `fewest` of the `drawn` rows repeat a value
     5. `densest` for runs of `fewest` gaps
     6. the same for runs that hold `share` of the values, if those are longer
     7. the commonest value
@@ -66,7 +66,8 @@ def describe_columns(const double[:, ::1] columns, Py_ssize_t fewest, double sha
                     values.push_back(x[i])
             out[0, j], out[2, j], out[3, j] = x[n // 2], values.size(), longest
             if values.size() > 1:
-                out[1, j], out[4, j] = squares / n - (mean / n) ** 2, grid_step(values, gaps)
+                out[1, j] = squares / n - (mean / n) ** 2
+                out[4, j] = grid_step(values, gaps) if drawn - values.size() >= fewest else 0
                 out[5, j] = densest(values, fewest)
                 out[6, j] = densest(values, max(fewest, <Py_ssize_t>(share * values.size())))
     return described

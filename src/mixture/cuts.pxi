@@ -11,6 +11,8 @@ cdef enum Cut:
 cdef enum:
     BINS = 32
 
+cdef Py_ssize_t SHORTLIST = 8  # the columns that are worth a histogram
+
 
 cdef struct Threshold:
     double place
@@ -142,13 +144,35 @@ cdef class Cutter:
     cdef void clearest_column(self) noexcept nogil:
         cdef Py_ssize_t j, v, best = 0
         cdef double clarity, most = -INFINITY
-        if self.d > 1:
-            for j in range(self.d):
+        cdef vector[double] ranked
+        for j in range(self.d):
+            self.other[j] = self.fullness(j) if self.d > SHORTLIST else 0
+        ranked = self.other
+        nth_element(ranked.begin(), ranked.begin() + min(self.d, SHORTLIST) - 1, ranked.end())
+        for j in range(self.d):
+            if self.d > 1 and self.other[j] <= ranked[min(self.d, SHORTLIST) - 1]:
                 clarity = self.threshold(&self.columns[j * self.vectors], self.floors[j]).clarity
                 if clarity > most:
                     best, most = j, clarity
         for v in range(self.vectors):
             self.positions[v] = self.columns[best * self.vectors + v]
+
+    cdef double fullness(self, Py_ssize_t j) noexcept nogil:
+        """Kurtosis less squared skewness, once the column is blurred by its floor: 1 for two
+        points, and 3 for a Gaussian."""
+        cdef Lanes x, square, second = 0.0, third = 0.0, fourth = 0.0
+        cdef real unit = <real>(1 / self.scales[j])
+        cdef Py_ssize_t v
+        for v in range(self.vectors):
+            x = self.columns[j * self.vectors + v] * unit
+            square = self.shares[v] * x * x
+            second += square
+            third += square * x
+            fourth += square * x * x
+        cdef double own = total(second), spread = own + self.floors[j] / self.scales[j] ** 2
+        cdef double skew = total(third), excess = total(fourth) - 3 * own * own
+        excess = (excess - skew * skew / spread) / (spread * spread)
+        return 3 + excess if own > 0 and excess == excess else INFINITY
 
     cdef Threshold threshold(self, const Lanes* values, double floor) noexcept nogil:
         """Otsu's threshold on a histogram, with a pooled variance of at least `floor`.

@@ -132,6 +132,9 @@ cdef class Moves:
     cdef inline Py_ssize_t count(self, Py_ssize_t c) noexcept nogil:
         return self.starts[c + 1] - self.starts[c]
 
+    cdef inline const double* mean(self, Py_ssize_t c) noexcept nogil:
+        return self.mixture.means + c * self.mixture.shape.d
+
     def examine(self, const Py_ssize_t[:, ::1] jobs):
         """For each (component, price), find the SPLIT, or the RESPLIT and MERGE, with parts."""
         cdef Py_ssize_t i, c, capacity = 1
@@ -150,7 +153,9 @@ cdef class Moves:
     cdef int split(self, Region region, Py_ssize_t c) except -1 nogil:
         if self.count(c) < 2:
             return 0
-        region.gather(&self.X, self.weights, &self.members[self.starts[c]], self.count(c))
+        region.gather(
+            &self.X, self.weights, &self.members[self.starts[c]], self.count(c), self.mean(c)
+        )
         cdef double one = region.fit_one(), two = region.fit_two()
         if two > -INFINITY:
             self.price_view[<int>SPLIT, c] = two - one
@@ -167,7 +172,7 @@ cdef class Moves:
         rows.assign(members + self.starts[c], members + self.starts[c + 1])
         for i in range(self.starts[rival], self.starts[rival + 1]):
             rows.push_back(members[i])
-        region.gather(&self.X, self.weights, rows.data(), rows.size())
+        region.gather(&self.X, self.weights, rows.data(), rows.size(), self.mean(c))
         cdef double two, now = region.refit_pair(&self.mixture, c, rival), one = region.fit_one()
         if not min(now, one) > -INFINITY:
             return 0

@@ -24,13 +24,15 @@ cdef class Region:
         self.n_cuts = N_CUTS if moves.every_cut else 1
 
     cdef void gather(
-        self, const Matrix* X, const double* weights, const Py_ssize_t* rows, Py_ssize_t n
+        self, const Matrix* X, const double* weights, const Py_ssize_t* rows, Py_ssize_t n,
+        const double* near,
     ) noexcept nogil:
-        """Copy these rows, less their mean."""
+        """Copy these rows, less their mean, which is `near` some point."""
         cdef Py_ssize_t i, j, vectors = vectors_for(n)
         cdef real* shares = <real*>self.cutter.shares.data()
         cdef real* column
-        cdef double mean, first
+        cdef Lanes* lanes
+        cdef real shift
         self.cutter.n, self.cutter.vectors = n, vectors
         for i in range(n):
             self.weights[i] = weights[rows[i]]
@@ -38,14 +40,16 @@ cdef class Region:
         for i in range(vectors * WIDTH):
             shares[i] = <real>(self.weights[i] / self.weight) if i < n else 0
         for j in range(X.d):
-            column, first, mean = self.cutter.column(j), entry(X, rows[0], j), 0
+            column = self.cutter.column(j)
             for i in range(n):
-                mean += shares[i] * (entry(X, rows[i], j) - first)
-            mean = self.origin[j] = first + mean
-            for i in range(n):
-                column[i] = <real>(entry(X, rows[i], j) - mean)
+                column[i] = <real>(entry(X, rows[i], j) - near[j])
             for i in range(n, vectors * WIDTH):
                 column[i] = column[0]
+            lanes = <Lanes*>column
+            shift = <real>total(dot(lanes, 1, self.cutter.shares.data(), vectors))
+            for i in range(vectors):
+                lanes[i] = lanes[i] - shift
+            self.origin[j] = near[j] + shift
         self.one.expectation.tile.X = self.two.expectation.tile.X = Matrix(
             self.cutter.columns.data(), SINGLE, n, X.d, 1, vectors * WIDTH
         )

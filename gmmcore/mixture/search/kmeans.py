@@ -20,6 +20,7 @@ from gmmcore.mixture.model.mixture import Mixture
 from gmmcore.mixture.search.partitions import Partition
 from gmmcore.mixture.search.scales import Sample, Scales
 from gmmcore.mixture.search.search import Search, share_threads
+from gmmcore.mixture.search.settings import SETTINGS
 
 NARROW = 1e-12  # a variance, in standard units
 UNUSED = 1e100  # the variances that do not matter: all, as they are fixed
@@ -38,7 +39,9 @@ def partitions(
     weights, variances = np.full(k, 1 / k), np.full(k, NARROW)
     fixed = Parts(covariances=variances[:1])
     standard = scales._replace(units=ones, floors=0 * ones)
-    outer, inner = share_threads(threads, 2, 2 * len(filled) * family.layout.work(k, d))
+    stretch = scales.units / scales.dense
+    n_runs = 1 + bool(stretch.max() > SETTINGS.stretch * stretch.min())
+    outer, inner = share_threads(threads, n_runs, 2 * len(filled) * family.layout.work(k, d))
 
     def attempt(number: int) -> list[Partition]:
         deviations = np.sqrt(scales.dense if number else scales.units)
@@ -55,6 +58,6 @@ def partitions(
         labels = scoring.labels(search.rows, inner or SERIAL, balls)
         return [Partition(sample.centre + balls.means * deviations, labels)]
 
-    first, second = outer.total(attempt, 2)
-    pairs = len(np.unique(first.labels * k + second.labels))
-    return [first, second] if pairs > k else [first]
+    found = outer.total(attempt, n_runs)
+    pairs = np.count_nonzero(np.bincount(found[0].labels * k + found[-1].labels))
+    return found if pairs > k else found[:1]

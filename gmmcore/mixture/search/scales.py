@@ -78,11 +78,12 @@ def rows_needed(layout: Layout, k: int, d: int) -> int:
 
 
 def sample_size(layout: Layout, k: int, d: int) -> int:
+    """Many times the rows that k covariances need, so that uneven groups have `enough`."""
     wanted = max(
         SETTINGS.sample_rows,
-        SETTINGS.sample_surplus * k * max(rows_needed(layout, 1, d), SETTINGS.handful),
+        SETTINGS.handful * k * max(rows_needed(layout, 1, d), SETTINGS.handful),
     )
-    return max(min(wanted, SETTINGS.sample_values // d), 2 * SETTINGS.sample_surplus * k)
+    return max(min(wanted, SETTINGS.sample_values // d), 2 * SETTINGS.handful * k)
 
 
 def take_sample(source: Source, survey: Survey, k: int, size: int, threads: Threads) -> Sample:
@@ -121,7 +122,7 @@ def _measure(rows: Rows, survey: Survey, drawn: float) -> tuple[Array, Scales]:
     columns = rows.X.T.astype(np.float64, order="C")
     columns.sort(axis=1)
     described = load_mixture("float64").describe_columns(
-        columns, SETTINGS.handful, SETTINGS.dense_share
+        columns, drawn, SETTINGS.handful, SETTINGS.dense_share
     )
     centre, variances, values, most_equal, step, narrowest, densest, commonest = described
     width = survey.high - survey.low
@@ -168,7 +169,7 @@ class Filler(NamedTuple):
         variances = np.nanvar(X, axis=0)
         order = np.random.default_rng(0).permutation(len(X))
         order = order[lacking[order].sum(axis=1).argsort(kind="stable")]
-        chosen = X[order[: SETTINGS.sample_surplus * (k + SETTINGS.handful)]]
+        chosen = X[order[: SETTINGS.handful * (k + SETTINGS.handful)]]
         chosen = np.where(np.isnan(chosen), np.nanmean(X, axis=0), chosen)
         return cls(balls(chosen, 1e-20 * (variances + (variances == 0))))
 

@@ -29,13 +29,13 @@ class Settings(NamedTuple):
 
     # A group of a thousandth of the rows still shows in so many, and a step takes microseconds.
     sample_rows: int = 8000
-    # Times the rows that fix a covariance, for each component: uneven ones then have `enough`.
-    sample_surplus: int = 12
     # 16 MB, however wide the data.
     sample_values: int = 2**21
 
     # The search.
 
+    # Scalings of the columns that differ by less, in variance, give K-means much the same groups.
+    stretch: float = 2
     # A short run ends when a step gains so many nats for each parameter; chance gains half a nat.
     precision: float = 0.003
     # The most steps in a short run, and rounds of moves. Few need half as many.
