@@ -168,3 +168,10 @@ def test_renumbering_changes_no_probability(prior_type):
 def test_what_it_lacks_is_refused_by_name(name):
     with pytest.raises(TypeError, match=name):
         BayesianGaussianMixture(**{name: True})
+
+
+@pytest.mark.parametrize(("family", "d", "size"), [("diag", 50, 100), ("full", 120, 600)])
+def test_spare_components_cost_no_group_in_many_columns(family, d, size):
+    data, y = oracles.blobs(np.random.default_rng(1).normal(0, 0.7, (3, d)), size)
+    model = BayesianGaussianMixture(6, covariance_type=family, random_state=0)
+    assert adjusted_rand_score(y, model.fit_predict(data)) > 0.95

@@ -226,3 +226,15 @@ def test_a_warm_start_on_far_narrower_data_gets_a_new_ridge():
     X = np.random.default_rng(0).normal(size=(500, 2))
     model = GaussianMixture(1, warm_start=True).fit(X * 1e4).fit(X)
     assert_allclose(model.covariances_[0], np.cov(X.T, bias=True), atol=1e-5)
+
+
+def test_minus_one_is_a_class_among_exactly_k_labels():
+    X, y = blobs(8 * np.eye(3))
+    model = GaussianMixture(3, labels_init=y - 1, max_iter=0).fit(X)
+    assert_allclose(model.means_, [X[y == c].mean(axis=0) for c in range(3)])
+
+
+def test_a_component_that_starts_without_weight_is_used():
+    X, y = blobs(8 * np.eye(3), [300, 200, 100])
+    model = GaussianMixture(3, weights_init=[0.5, 0.5, 0], random_state=0)
+    assert same_partition(model.fit_predict(X), y)

@@ -130,3 +130,28 @@ def test_one_model_has_one_bic(family, kind):
 def test_a_dozen_rows_of_one_normal_select_one_component(d):
     tables = np.random.default_rng(d).normal(size=(5, 12, d))
     assert [select_mixture(X, random_state=0).best.n_components for X in tables] == [1] * 5
+
+
+@pytest.mark.parametrize("zeros", [500, 2500, 20_000])
+def test_a_pile_of_zeros_widens_no_other_group(zeros):
+    x, y = blobs([[10], [16]])
+    model = GaussianMixture(3, random_state=0)
+    with pytest.warns(DegenerateDataWarning, match="copies of one row"):
+        model.fit(np.r_[x, np.zeros((zeros, 1))])
+    deviations = np.sqrt(model.covariances_.ravel()[model.means_.ravel().argsort()])
+    assert_allclose(deviations[1:], [x[y == 0].std(), x[y == 1].std()], rtol=0.05)
+
+
+@pytest.mark.parametrize(("n", "share"), [(100, 0.2), (200, 0.3), (400, 0.3)])
+def test_gaps_do_not_let_a_covariance_collapse(n, share):
+    X, _ = blobs(np.zeros((1, 30)), n + 1000)
+    model = GaussianMixture(missing="marginalize").fit(oracles.with_gaps(X[:n], share))
+    assert model.score(X[n:]) > -15 * np.log(2 * np.pi * np.e) - 4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_heavy_rows_are_no_groups(seed):
+    X, y = blobs(8 * np.eye(3, 4), 200, seed=seed)
+    weights = np.random.default_rng(seed).lognormal(0, 1.5, len(X))
+    model = GaussianMixture(3, random_state=0).fit(X, sample_weight=weights)
+    assert same_partition(model.predict(X), y)
