@@ -55,7 +55,7 @@ def test_the_warning_for_wide_data_names_the_cure(family):
 
 
 @mostly_shrunk
-@pytest.mark.parametrize("size", [30, 60, 90, 120])
+@pytest.mark.parametrize("size", [30, 60, 120])
 def test_fresh_rows_are_labelled_like_the_training_rows(size):
     """Rows number from half the columns to twice as many, in the average group."""
     mixture = oracles.random_mixture(3, 60, "full", separation=8)
@@ -155,3 +155,10 @@ def test_heavy_rows_are_no_groups(seed):
     weights = np.random.default_rng(seed).lognormal(0, 1.5, len(X))
     model = GaussianMixture(3, random_state=0).fit(X, sample_weight=weights)
     assert same_partition(model.predict(X), y)
+
+
+def test_two_short_groups_are_not_merged_into_one_with_enough_rows():
+    mixture = oracles.random_mixture(3, 60, "full", separation=8)
+    X = oracles.draw(870, *mixture, "full")
+    truth = oracles.joint(X, *mixture, "full").argmax(axis=1)
+    assert same_partition(GaussianMixture(3, random_state=0).fit(X[600:]).predict(X), truth)

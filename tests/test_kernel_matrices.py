@@ -138,7 +138,7 @@ def test_curvature_ends_a_slow_climb_in_a_few_steps(d, family, kernel):
 
 @pytest.mark.parametrize("d", [3, 30])
 def test_constraints_get_whole_covariances(d, kernel):
-    idle = kernel.Resolution(np.zeros(d), np.arange(d))
+    idle = kernel.Resolution(np.zeros(d), np.full(d, np.nan), np.arange(d))
     free, bound = (
         take_steps(slow_climb(kernel, "full", d, constraints=given)[0], 4) for given in ([], [idle])
     )
@@ -150,7 +150,7 @@ def test_constraints_get_whole_covariances(d, kernel):
 def test_a_root_that_is_found_in_place(d, kernel):
     """Resolution raises the diagonal of the Cholesky root, in its order, and keeps the slopes."""
     start, order = oracles.random_mixture(2, d, "full"), np.arange(d)[::-1].copy()
-    floor = kernel.Resolution(np.ones(d), order)
+    floor = kernel.Resolution(np.ones(d), np.full(d, np.nan), order)
     climb = take_steps(climb_by(kernel, "full", start, lambda _: start, constraints=[floor]), 1)
     before, after = (
         np.linalg.cholesky(covariances.reshape(2, d, d)[:, ::-1, ::-1])

@@ -77,7 +77,7 @@ STREAM = {
     **dict.fromkeys(["reviewed_covariances", "reviewed_precisions_cholesky"], Rule(_reviewed)),
     "sample": Rule([("kept rows", "d")]),
     **dict.fromkeys(["sample_weights", "sample_chances"], Rule([("kept rows",)])),
-    **dict.fromkeys(["low", "high", "ridge", "floors"], PER_COLUMN),
+    **dict.fromkeys(["low", "high", "ridge", "floors", "piles"], PER_COLUMN),
     "order": Rule([("d",)], INTEGERS, _places_on("d")),
     **dict.fromkeys(["n", "length", "next_review"], COUNT),
     **dict.fromkeys(["rows", "weight", "complete", "harmless_drift"], SCALAR),
@@ -163,9 +163,10 @@ NEEDS = {
     "_waited_": ("_counts_",),
     "stream_": (
         "covariance_type_",
-        *(f"stream_.{name}" for name in STREAM if name not in ("floors", "order")),
+        *(f"stream_.{name}" for name in STREAM if name not in ("floors", "piles", "order")),
     ),
-    "stream_.floors": ("stream_.order",),
+    "stream_.floors": ("stream_.piles",),
+    "stream_.piles": ("stream_.order",),
     "stream_.order": ("stream_.floors",),
 }
 

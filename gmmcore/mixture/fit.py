@@ -68,7 +68,9 @@ def _attempt(starter: Starter, number: int, progress: Progress) -> Run:
     schedule = Schedule(tol, wanted.max_iter, wanted.accelerated, settle=True)
     run = climb(problem, start, schedule, threads, observer(wanted, progress), wanted.last_bound)
     done = len(run.history)
-    may_move = run.settled and done < wanted.max_iter and not (run.stopped or fixed)
+    may_move = (
+        run.settled and done < wanted.max_iter and wanted.k > 1 and not (run.stopped or fixed)
+    )
     n = starter.data.survey.n
     if starter.searches or not (may_move and (_stuck(start, n) or _stuck(run.mixture, n))):
         return run

@@ -93,6 +93,8 @@ class Starter:
 
     def _likeliest(self, guide: Mixture) -> Statistics:
         data, layout, threads = self.data, self.wanted.family.layout, self.threads
+        if guide.noise and guide.noise.weight > 0.5:  # it might leave no rows to start from
+            guide = guide.with_noise(None)
         return partitions.by_likeliest(data.source, threads, layout, guide, data.filler(threads))
 
     @property

@@ -67,7 +67,7 @@ cdef class Shrinkage(Prior):
         return factor_coordinates(shape) / 2.0 * own * (1 + crowding * (own - 2.0 / 3))
 
     cdef vector[double] pseudo_rows(self, const Mixture* mixture, double weight) noexcept nogil:
-        """For each covariance. A pile counts as one row, and as the nearest component's."""
+        """For each covariance. A pile counts as one row."""
         cdef const Shape* shape = &mixture.shape
         cdef vector[double] rows
         cdef Py_ssize_t c
@@ -76,22 +76,31 @@ cdef class Shrinkage(Prior):
         for c in range(shape.k):
             rows[c % shape.slots] += mixture.weights[c] * weight / self.row_weight
         for pile in range(self.excess.size()):
-            c = self.nearest(mixture, &self.piles[pile * shape.d]) % shape.slots
-            rows[c] = max(rows[c] - self.excess[pile] / self.row_weight, min(rows[c], 1.0))
+            self.discount(pile, mixture, weight, rows)
         for c in range(shape.slots):
             rows[c] = max(self.enough - rows[c], mixture.ratchet[c] if mixture.ratchet else 0.0)
         return rows
 
-    cdef Py_ssize_t nearest(self, const Mixture* mixture, const double* row) noexcept nogil:
-        cdef Py_ssize_t c, j, best = 0, d = mixture.shape.d
-        cdef double distance, least = INFINITY
+    cdef void discount(
+        self, size_t pile, const Mixture* mixture, double weight, vector[double]& rows
+    ) noexcept nogil:
+        """Take a pile's excess from the nearest component, and from any that might hold it instead:
+        one that is heavy enough, and under twice as far."""
+        cdef Py_ssize_t c, j, slot, d = mixture.shape.d
+        cdef double least = INFINITY, excess = self.excess[pile]
+        cdef const double* row = &self.piles[pile * d]
+        cdef vector[double] squares
+        squares.resize(mixture.shape.k)
         for c in range(mixture.shape.k):
-            distance = 0
             for j in range(d):
-                distance += (row[j] - mixture.means[c * d + j]) ** 2 / self.units[j]
-            if distance < least:
-                best, least = c, distance
-        return best
+                squares[c] += (row[j] - mixture.means[c * d + j]) ** 2 / self.units[j]
+            least = min(least, squares[c])
+        for c in range(mixture.shape.k):
+            if squares[c] == least or (
+                squares[c] < 4 * least and mixture.weights[c] * weight > excess and rows.size() > 1
+            ):
+                slot = c % mixture.shape.slots
+                rows[slot] = max(rows[slot] - excess / self.row_weight, min(rows[slot], 1.0))
 
     cdef void pool(self, const Mixture* mixture, double weight, vector[double]& out) noexcept nogil:
         """The covariance within components. Short of `ample` rows, its correlations fade.
@@ -117,7 +126,7 @@ cdef class Shrinkage(Prior):
                 continue
             within, out[i] = out[i], out[i] * scale
             if left < wanted:
-                out[i] += (1 - left / wanted) / wanted ** (2.0 / shape.d) * (
+                out[i] += (1 - left / wanted) / pow(wanted, 2.0 / shape.d) * (
                     within + variance_of_means(mixture, i // shape.diagonal)
                 )
 

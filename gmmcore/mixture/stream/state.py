@@ -115,7 +115,9 @@ class Stream(NamedTuple):
             statistics=Statistics(parts["counts"], parts["means"], parts["scatter"]),
             sample=(Kept(parts["sample"], parts["sample_weights"], parts["sample_chances"]),),
             survey=Survey(*(parts[name] for name in Survey.__annotations__)),
-            resolution=Resolution(parts["floors"], parts["order"]) if "floors" in parts else None,
+            resolution=Resolution(*map(parts.__getitem__, Resolution._fields))
+            if "floors" in parts
+            else None,
             reviewed=Mixture(family, *(parts[f"reviewed_{name}"] for name in _PARAMETERS)),
             **{name: parts[name] for name in _PLAIN},
         )
