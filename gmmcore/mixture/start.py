@@ -130,9 +130,8 @@ class Starter:
             )
 
         d = len(sample.centre)
-        short = sample.independent < SETTINGS.enough * rows_needed(layout, k, d) * (
-            1 if layout.shared else k
-        )
+        needed = rows_needed(layout, k, d) * (1 if layout.shared else k)
+        short = sample.independent < SETTINGS.enough * needed
         if layout.correlated and (d > SETTINGS.wide or (short and d >= SETTINGS.many_columns)):
             plainer, guide = self._guide("diag", number, progress)
             if not wanted.conjugate:

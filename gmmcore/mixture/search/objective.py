@@ -39,8 +39,8 @@ def penalised_problem(
     layout = family.layout
     priors: tuple[Prior, ...] = (Ridge(ridge, JITTER * layout.correlated),)
     if shrink:
-        enough = SETTINGS.enough * rows_needed(layout, k, source.n_features)
-        enough /= observed ** (SETTINGS.gaps if layout.correlated else 1)
+        worth = observed ** (SETTINGS.gaps if layout.correlated else 1)
+        enough = SETTINGS.enough * rows_needed(layout, k, source.n_features) / worth
         priors = (Shrinkage(enough, row_weight, SETTINGS.ample * enough, piles), *priors)
     constraints = () if resolution is None else (resolution,)
     return Problem(source, k, family, _widths(survey), ridge, priors, constraints)
