@@ -30,7 +30,7 @@ def grouped(codes: Array, counts: Array) -> tuple[Array, Array]:
 def overlaps(a: Labels, b: Labels) -> tuple[Array, Array, Array]:
     """The pairs of codes that occur together, and how often."""
     width = len(b.counts)
-    cells = a.codes * np.int64(width) + b.codes
+    cells = a.codes.astype(np.int64) * width + b.codes
     if len(a.counts) * width <= 4 * len(cells):
         counts = np.bincount(cells)
         cells = np.flatnonzero(counts)

@@ -59,5 +59,5 @@ def partitions(
         return [Partition(sample.centre + balls.means * deviations, labels)]
 
     found = outer.total(attempt, n_runs)
-    pairs = np.count_nonzero(np.bincount(found[0].labels * k + found[-1].labels))
+    pairs = len(np.unique(found[0].labels * k + found[-1].labels)) if n_runs > 1 else k
     return found if pairs > k else found[:1]
