@@ -141,11 +141,9 @@ class Starter:
             mixture = self._optimum(search, number).mixture
         if wanted.conjugate:
             # Variational steps favour large components so much that a group in pieces may be
-            # swallowed by another. And a Dirichlet process favours its first sticks.
+            # swallowed by another.
             mixture, search = search.thin(mixture), self.search(wanted, progress)
-            mixture = search.improve_from(
-                mixture.select(np.argsort(-mixture.weights, kind="stable"))
-            )
+            mixture = search.improve_from(mixture.heaviest_first())
         return self._with_strays(search, mixture)
 
     def _optimum(self, search: Search, number: int) -> Run:

@@ -74,6 +74,10 @@ class Mixture(NamedTuple):
         parts = {"weights": k - 1, "means": k * d, "covariances": self.family.n_parameters(k, d)}
         return sum(n for name, n in parts.items() if name not in fixed) + (self.noise is not None)
 
+    def heaviest_first(self) -> Mixture:
+        """The order that suits a Dirichlet process, which favours its first sticks."""
+        return self.select(np.argsort(-self.weights, kind="stable"))
+
     def select(self, components: Array) -> Mixture:
         """These Gaussians, in this order, with their weights as they are."""
         return self._replace(

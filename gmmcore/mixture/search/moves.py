@@ -173,8 +173,7 @@ class Moves:
             arrays[index][filled] = parts[index].reshape(N_PARTS * k, *arrays[index].shape[1:])[new]
         means, covariances, factors = arrays
         moved = Mixture(mixture.family, weights, means, covariances, factors, mixture.noise)
-        # A Dirichlet process favours its first sticks.
-        return moved.select(np.argsort(-weights, kind="stable")) if self.may_prune else moved
+        return moved.heaviest_first() if self.may_prune else moved
 
 
 def _overlap(mixture: Mixture, X: Array, labels: Array, pair: tuple[int, int]) -> bool:
